@@ -44,7 +44,7 @@ def create(
             known = (entry.name for entry in transaction.state.all(TABLES))
             raise names.unknown("table", table, known, "Grant on its namespace instead.")
         grant = replace(grant, table=entry.name, table_id=entry.id)
-    for other in standing(transaction.state):
+    for other in existing(transaction.state):
         if _meaning(other) == _meaning(grant):
             return other
     transaction.put(GRANTS, grant.id, grant)
@@ -58,7 +58,7 @@ def revoke(transaction: Transaction, by: str, grant: GrantEntry) -> None:
         _audit(transaction, Event.GRANT_REVOKED, by, grant)
 
 
-def standing(state: State) -> list[GrantEntry]:
+def existing(state: State) -> list[GrantEntry]:
     found = (grant for grant in state.all(GRANTS) if stands(state, grant))
     return sorted(found, key=lambda grant: grant.created_at)
 

@@ -13,7 +13,7 @@ from lakana.access.scope import Scope
 from lakana.client.connection import Connection
 from lakana.client.operation import IN_ENVIRONMENT, Operation, Resource
 from lakana.errors import Conflict, ValidationError
-from lakana.reading import descriptions
+from lakana.inspect import descriptions
 from lakana.results.tables import TableKind, TableState
 
 T = TypeVar("T")

@@ -8,7 +8,8 @@ from lakana.access.scope import Scope
 from lakana.catalog.connected import Name, dotted
 from lakana.errors import Conflict, NotFound, PermissionDenied, ValidationError
 from lakana.history import fold, system
-from lakana.reading import activity, descriptions, visibility
+from lakana.inspect import descriptions
+from lakana.query import activity, visibility
 from lakana.results.access import Action
 from lakana.results.tables import TableKind
 from lakana.tables import entries, metadata

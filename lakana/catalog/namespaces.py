@@ -11,8 +11,8 @@ from lakana.catalog.connected import ConnectedCatalog, Name, dotted
 from lakana.errors import ValidationError
 from lakana.history import events
 from lakana.history.events import Event
+from lakana.inspect import namespaces
 from lakana.lake.state import Transaction
-from lakana.reading import namespaces
 from lakana.results.access import Action
 from lakana.tables.namespaces import NAMESPACES, NamespaceEntry
 

@@ -15,9 +15,9 @@ from pyiceberg.table.sorting import UNSORTED_SORT_ORDER, SortOrder
 from pyiceberg.table.update import (
     AddSnapshotUpdate,
     TableRequirement,
-    TableUpdate,
     update_table_metadata,
 )
+from pyiceberg.table.update import TableUpdate as MetadataUpdate
 from pyiceberg.typedef import EMPTY_DICT, Identifier, Properties
 
 from lakana import names, storage
@@ -29,14 +29,14 @@ from lakana.catalog.namespaces import NamespaceCatalog
 from lakana.engines.plan import Plan
 from lakana.errors import NotFound, Unavailable, ValidationError
 from lakana.history.events import Event
-from lakana.publishing import by_hand, foreign
-from lakana.publishing.staged import Staged, Target
-from lakana.reading import queries
-from lakana.reading.reader import Reading
+from lakana.query import queries
+from lakana.query.reader import Reading
 from lakana.results.tables import TableKind
 from lakana.tables import metadata, staging
 from lakana.tables.entries import TableEntry
 from lakana.tables.metadata import Metadata
+from lakana.write import external_commits, manual_writes
+from lakana.write.updates import TableUpdate, Target
 
 
 class LakanaCatalog(NamespaceCatalog):
@@ -78,7 +78,7 @@ class LakanaCatalog(NamespaceCatalog):
         self,
         table: Table,
         requirements: tuple[TableRequirement, ...],
-        updates: tuple[TableUpdate, ...],
+        updates: tuple[MetadataUpdate, ...],
     ) -> CommitTableResponse:
         def revise(before: TableMetadata | None) -> TableMetadata:
             for requirement in requirements:
@@ -99,7 +99,7 @@ class LakanaCatalog(NamespaceCatalog):
 
     def drop_table(self, identifier: Name) -> None:
         def drop_table(scope: Scope) -> None:
-            by_hand.delete(scope, guards.existing(scope, identifier))
+            manual_writes.delete(scope, guards.existing(scope, identifier))
 
         self._writing(drop_table)
 
@@ -110,10 +110,10 @@ class LakanaCatalog(NamespaceCatalog):
     def rename_table(self, from_identifier: Name, to_identifier: Name) -> Table:
         def rename_table(scope: Scope) -> None:
             try:
-                foreign.rename(
+                external_commits.rename(
                     scope, guards.existing(scope, from_identifier), dotted(to_identifier)
                 )
-            except foreign.NameTaken as error:
+            except external_commits.NameTaken as error:
                 raise iceberg.TableAlreadyExistsError(str(error)) from None
 
         self._writing(rename_table)
@@ -169,19 +169,19 @@ class LakanaCatalog(NamespaceCatalog):
     def _commit(
         self, name: str, revise: Callable[[TableMetadata | None], TableMetadata], event: Event
     ) -> Table:
-        def stage(scope: Scope, target: Target) -> tuple[Staged, Sequence[TableEntry]]:
+        def stage(scope: Scope, target: Target) -> tuple[TableUpdate, Sequence[TableEntry]]:
             if not target.is_new:
                 guards.require_whole(scope, target.entry)
             after = revise(None if target.is_new else _theirs(target.metadata))
             guards.check_columns(name, after)
             ours = metadata.decode(f"of {name}", after.model_dump_json().encode())
-            return foreign.staged(scope, target, ours, self._opened), ()
+            return external_commits.staged(scope, target, ours, self._opened), ()
 
         def commit_table(scope: Scope) -> Table:
             # pyiceberg deletes its manifests after a commit that "failed", so that must be sure.
             try:
-                written = by_hand.commit(scope, name, stage, event, via="pyiceberg")
-            except staging.Overtaken as error:
+                written = manual_writes.commit(scope, name, stage, event, via="pyiceberg")
+            except staging.CommitConflict as error:
                 raise iceberg.CommitFailedException(str(error)) from error
             except (Unavailable, storage.Missing) as error:
                 raise iceberg.CommitStateUnknownException(str(error)) from error

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from lakana.client.operation import IN_ENVIRONMENT, Resource, operation
 from lakana.errors import ValidationError
-from lakana.reading import artifacts as reading
+from lakana.inspect import artifacts as reading
 from lakana.results.artifacts import Artifact, Downloaded
 from lakana.tables import artifacts
 

@@ -3,7 +3,7 @@
 from datetime import date
 
 from lakana.client.operation import IN_ENVIRONMENT, Resource, checked_limit, operation
-from lakana.reading import audit
+from lakana.inspect import audit
 from lakana.results.audit import AuditEvent
 
 Events = list[AuditEvent]

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from lakana.checks import failing_rows
 from lakana.client.operation import IN_ENVIRONMENT, checked_limit, operation
 from lakana.client.runs import RUN, Progress, Starter
 from lakana.history import deployments
-from lakana.reading import failing_rows, history, queries, runs
+from lakana.inspect import runs
+from lakana.query import history, queries
 from lakana.results.access import Action
 from lakana.results.runs import CheckResult, Metric, Run
 
@@ -59,7 +61,7 @@ class Checks(Starter):
     @operation("POST", RUN + "/accepted-metrics")
     def accept(self, environment: str | None, run_id: str, check: str) -> Metric:
         """Take the value that an anomaly check measured in that run as the new normal."""
-        from lakana.runs import anomalies
+        from lakana.checks import anomalies
 
         return anomalies.accept(self._connection.scope(environment), run_id, check)
 

@@ -118,7 +118,7 @@ class Grants(Resource):
         applying = [
             grants.described(grant, where)
             for state, where in ((lake, None), (scope.state, place))
-            for grant in grants.standing(state)
+            for grant in grants.existing(state)
             if grant in rights.grants and (not read or any(rights.covers(grant, t) for t in read))
         ]
         restrictions = [
@@ -142,12 +142,12 @@ class Grants(Resource):
     def _held(self, environment: str | None) -> Iterator[_Held]:
         lake, rights = self._connection.lake_wide()
         state = lake.log.state
-        yield from (_Held(grant, None, lake.log, rights) for grant in grants.standing(state))
+        yield from (_Held(grant, None, lake.log, rights) for grant in grants.existing(state))
         found = [lake.entry(state, environment)] if environment else state.all(ENVIRONMENTS)
         for entry in sorted(found, key=lambda entry: names.key(entry.name)):
             log = lake.open(entry).log
             there = Rights(rights.caller, log.refresh(), f"the environment {entry.name}")
-            yield from (_Held(g, entry.name, log, there) for g in grants.standing(there.state))
+            yield from (_Held(g, entry.name, log, there) for g in grants.existing(there.state))
 
 
 def _read_for(scope: Scope, explained: Rights, table: str) -> list[str]:

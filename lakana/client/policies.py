@@ -78,7 +78,7 @@ class Policies(Resource):
         principal: str | None,
         group: str | None,
     ) -> Policy:
-        from lakana.reading import policy_validation
+        from lakana.query import policy_validation
 
         scope = self._connection.scope(environment)
         entry = scope.table(table, Action.ADMIN)
@@ -100,7 +100,7 @@ class Policies(Resource):
 
 def _changed(scope: Scope, policy: PolicyEntry) -> Policy:
     """A table under a policy is not mirrored."""
-    from lakana.runs import mirroring
+    from lakana.external import mirroring
 
     mirroring.catch_up(scope)
     return policies.described(policy, scope.environment.name, scope.rights)

@@ -10,7 +10,7 @@ from lakana.history import deployments
 from lakana.history.deployments import DEPLOYMENTS
 from lakana.project import locate
 from lakana.project.files import ProjectFiles, read_project
-from lakana.reading import history
+from lakana.query import history
 from lakana.results.access import Action
 from lakana.results.deploys import Deploy, Deployment, PastDeploy, ProjectVersion
 

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from lakana.client.operation import IN_ENVIRONMENT, Resource, operation
-from lakana.reading import queries
+from lakana.query import queries
 
 if TYPE_CHECKING:
     import pyarrow as pa

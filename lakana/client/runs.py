@@ -13,7 +13,8 @@ from lakana.client.operation import IN_ENVIRONMENT, Resource, checked_limit, ope
 from lakana.errors import Conflict
 from lakana.history import deployments, fold
 from lakana.history.runs import RUNS, RunOptions
-from lakana.reading import history, runs
+from lakana.inspect import runs
+from lakana.query import history
 from lakana.results.access import Action
 from lakana.results.runs import LogLine, Run, RunStatus, RunSummary, Task
 

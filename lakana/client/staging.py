@@ -8,20 +8,20 @@ from lakana.access.scope import Scope
 from lakana.client.operation import TABLE, Operation, Resource
 from lakana.engines import frames
 from lakana.engines.duck import Engine, Session
-from lakana.engines.watch import Watch
+from lakana.engines.watchdog import Watchdog
 from lakana.errors import Conflict, ValidationError
 from lakana.history import events, fold, runs
 from lakana.history.events import Event
 from lakana.history.runs import RunEntry
 from lakana.lake.state import Transaction
-from lakana.publishing import inputs, loading
-from lakana.publishing.publish import Landing, Verdict, Write, publish
-from lakana.publishing.rows import How, stage_rows
-from lakana.publishing.staged import Target
 from lakana.results.runs import Outcome, RunStatus, Trigger
 from lakana.results.tables import WriteMode
 from lakana.tables import staging
 from lakana.tables.entries import Mark
+from lakana.write import inputs, loading
+from lakana.write.batch import WriteSpec, stage_rows
+from lakana.write.commit import AppliedUpdate, Verdict, Write, publish
+from lakana.write.updates import Target
 
 if TYPE_CHECKING:
     from lakana.client import Client
@@ -64,9 +64,9 @@ class StagedTable:
             started_at=now,
         )
         try:
-            with self._engine.session(watch := Watch(0)) as session:
-                rows = inputs.from_arrow(self._engine, watch, frames.as_arrow(frame))
-                self._staged = stage_rows(session, target, rows, How())
+            with self._engine.session(watchdog := Watchdog(0)) as session:
+                rows = inputs.from_arrow(self._engine, watchdog, frames.as_arrow(frame))
+                self._staged = stage_rows(session, target, rows, WriteSpec())
                 self.files = self._local_files(session)
                 """Local Parquet files, at least one, that hold just the rows to be published."""
         except BaseException:
@@ -86,7 +86,7 @@ class StagedTable:
         self._engine.close()
 
     def _local_files(self, session: Session) -> list[str]:
-        rows = self._staged.stand_in.scan
+        rows = self._staged.version.scan
         assert rows
         if rows.files:
             return [self._engine.copies.get(f.path) or storage.local(f.path) for f in rows.files]
@@ -100,8 +100,8 @@ class StagedTable:
         scope, run, withheld = self._scope, self._run, verdict is Verdict.WITHHOLD
         failed = next((name for name, passed, _ in results if not passed), None)
 
-        def record(transaction: Transaction, landings: Sequence[Landing]) -> None:
-            table, now = landings[0].after or self._staged.target.entry, clock.now()
+        def record(transaction: Transaction, all_applied: Sequence[AppliedUpdate]) -> None:
+            table, now = all_applied[0].after or self._staged.target.entry, clock.now()
             status = RunStatus.FAILED if withheld else RunStatus.SUCCEEDED
             transaction.record("runs", **runs.run_row(run, status, finished_at=now))
             failure = Outcome.FAILED if withheld else Outcome.WARNED
@@ -115,7 +115,7 @@ class StagedTable:
                     on_failure="block" if withheld else "warn",
                     outcome=Outcome.PASSED if passed else failure,
                     failing_rows=failing_rows,
-                    rollback_outcome=None if passed else landings[0].rollback,
+                    rollback_outcome=None if passed else all_applied[0].rollback,
                     finished_at=now,
                 )
             event = Event.TABLE_ROLLED_BACK if withheld else Event.TABLE_WRITTEN

@@ -10,7 +10,7 @@ from lakana import names
 from lakana.access import choices
 from lakana.client.operation import IN_ENVIRONMENT, TABLE, Resource, operation
 from lakana.errors import ValidationError
-from lakana.reading import descriptions
+from lakana.inspect import descriptions
 from lakana.results.comparisons import Lineage, TableDiff
 from lakana.results.health import TableHealth
 from lakana.results.tables import Snapshot, Table, TableSummary, WriteMode, Written
@@ -43,7 +43,7 @@ class Tables(Resource):
     @operation("GET", TABLE + "/health")
     def health(self, environment: str | None, name: str, days: int | None = None) -> TableHealth:
         """A table's latest check results, maintenance and readers. No row of it is read."""
-        from lakana.reading import health
+        from lakana.inspect import health
 
         return health.of_table(self._connection.scope(environment), name, days)
 
@@ -57,7 +57,7 @@ class Tables(Resource):
         downstream: bool = False,
     ) -> Lineage:
         """What a table or one of its columns is made from or, downstream, what is made from it."""
-        from lakana.reading import lineage
+        from lakana.inspect import lineage
 
         return lineage.follow(self._connection.scope(environment), name, column, downstream)
 
@@ -72,7 +72,7 @@ class Tables(Resource):
         key: Sequence[str] = (),
     ) -> TableDiff:
         """How the table differs from the same in another environment, or from a past snapshot."""
-        from lakana.reading import diff
+        from lakana.inspect import diff
 
         scope = self._connection.scope(environment)
         other = None if against is None else self._connection.scope(against)
@@ -83,10 +83,10 @@ class Tables(Resource):
         self, environment: str | None, name: str, *, location: str, format: str
     ) -> Written:
         """Register data that Lakana reads where it lies, and never changes or deletes."""
-        from lakana.publishing import external
+        from lakana.write import external_tables
 
         scope = self._connection.scope(environment, may_be_new=True)
-        return external.register(scope, name, location, format)
+        return external_tables.register(scope, name, location, format)
 
     def replace(self, environment: str | None, name: str, frame: Any) -> Written:
         """Make the rows of an Arrow table or reader, or a Polars or pandas frame, the table's."""
@@ -117,7 +117,7 @@ class Tables(Resource):
     ) -> Written:
         """Write the rows of CSV, TSV, JSON, JSON Lines or Parquet files, local or on S3."""
         from lakana.formats.options import LoadOptions
-        from lakana.publishing import inputs
+        from lakana.write import inputs
 
         options = LoadOptions(
             format=format,
@@ -147,7 +147,7 @@ class Tables(Resource):
         timeout: float | None = None,
     ) -> Written:
         """Write a query's rows to the table or, with the mode `view`, store the query."""
-        from lakana.publishing import loading
+        from lakana.write import loading
 
         scope = self._connection.scope(environment, may_be_new=True)
         return loading.from_query(scope, name, query, _mode(mode), timeout)
@@ -155,26 +155,26 @@ class Tables(Resource):
     @operation("POST", TABLE + "/restore")
     def restore(self, environment: str | None, name: str, snapshot_id: int) -> Written:
         """Make an earlier published snapshot the current one."""
-        from lakana.publishing import by_hand
+        from lakana.write import manual_writes
 
-        return by_hand.restore(self._connection.scope(environment), name, snapshot_id)
+        return manual_writes.restore(self._connection.scope(environment), name, snapshot_id)
 
     @operation("DELETE", TABLE)
     def delete(self, environment: str | None, name: str) -> TableSummary:
         """Delete the table. Maintenance removes its files."""
-        from lakana.publishing import by_hand
+        from lakana.write import manual_writes
 
         if names.is_system(name):
             names.check_new_table(name)
         scope = self._connection.scope(environment)
-        return descriptions.summary(scope, by_hand.delete(scope, name))
+        return descriptions.summary(scope, manual_writes.delete(scope, name))
 
     @operation("POST", TABLE + "/rows")
     def _write_rows(
         self, environment: str | None, name: str, rows: "pa.RecordBatchReader", mode: WriteMode
     ) -> Written:
         """Write a stream of Arrow batches to the table."""
-        from lakana.publishing import loading
+        from lakana.write import loading
 
         return loading.from_arrow(
             self._connection.scope(environment, may_be_new=True), name, rows, mode
@@ -191,7 +191,7 @@ class Tables(Resource):
         options: "LoadOptions",
     ) -> Written:
         """Write the rows of uploaded files to the table."""
-        from lakana.publishing import loading
+        from lakana.write import loading
 
         scope = self._connection.scope(environment, may_be_new=True)
         if not files or len(files) != len(labels):

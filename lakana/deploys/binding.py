@@ -9,19 +9,20 @@ from functools import cached_property
 
 from lakana import names
 from lakana.access.scope import Scope
+from lakana.builders import file as file_assets
 from lakana.deploys import validation
 from lakana.engines.duck import Engine, Session
 from lakana.engines.failures import EngineError
-from lakana.engines.watch import Watch
+from lakana.engines.watchdog import Watchdog
 from lakana.errors import AuthenticationError, LakanaError, Unavailable
+from lakana.external import catalog_tables, locations, sources
+from lakana.materializations import merge as increments
 from lakana.project import graph
 from lakana.project.layout import CHECKS
 from lakana.project.manifest import Asset, Language, Manifest, Materialize
 from lakana.project.manifest import Engine as EngineName
 from lakana.project.problems import Problem
-from lakana.publishing import file_assets, increments
-from lakana.reading import external, outside, sources
-from lakana.reading.reader import Reader, StandIn
+from lakana.query.reader import Reader, TableVersion
 from lakana.results.access import Action
 from lakana.results.tables import TableKind
 from lakana.sql.query import Query
@@ -39,13 +40,13 @@ def problems(
     scope: Scope, project: Manifest, files: Mapping[str, bytes], *, ask_catalogs: bool
 ) -> list[Problem]:
     """Of each query for which the schemas of all its inputs can be known."""
-    watch = Watch(scope.settings.query_limits__kill_grace_seconds)
+    watchdog = Watchdog(scope.settings.query_limits__kill_grace_seconds)
     folders = [scope.environment.folder, *sources.folders(scope, project.sources)]
     shared = folders if scope.caller.actor.holds_storage else ()
-    with Engine(scope.settings, shared) as engine, engine.session(watch) as session:
+    with Engine(scope.settings, shared) as engine, engine.session(watchdog) as session:
         binder = _Binder(scope, project, files, session)
-        with watch.limit(scope.settings.query_limits__timeout_seconds):
-            watch.run(lambda: binder.bind_all(ask_catalogs))
+        with watchdog.limit(scope.settings.query_limits__timeout_seconds):
+            watchdog.run(lambda: binder.bind_all(ask_catalogs))
     return binder.problems
 
 
@@ -56,7 +57,7 @@ class _Binder:
     files: Mapping[str, bytes]
     session: Session
     problems: list[Problem] = field(default_factory=list)
-    known: dict[str, StandIn] = field(default_factory=dict)
+    known: dict[str, TableVersion] = field(default_factory=dict)
 
     @cached_property
     def _own(self) -> set[str]:
@@ -79,23 +80,23 @@ class _Binder:
         faulty = {problem.path for problem in self.problems}
         for asset in self.project.assets:
             if asset.engine is EngineName.SPARK and asset.path not in faulty:
-                from lakana.deploys import spark
+                from lakana.builders.spark import validation as spark
 
                 found = spark.problems(self.project, asset, self._reader())
                 self.problems += [problem for problem in found if problem.path not in faulty]
 
     def _ask_catalogs(self) -> None:
         """A catalog that does not answer here may answer the worker, so that is no problem."""
-        tables, silent = outside.stand_ins(self.scope, self.project), set()
+        tables, silent = catalog_tables.versions(self.scope, self.project), set()
         if not tables or not self.scope.rights.allows(Action.DEPLOY_CODE):
             return
         for path, line, name in validation.inputs_of(self.project):
-            key, catalog = names.key(name), outside.catalog_of(self.project, name)
+            key, catalog = names.key(name), catalog_tables.catalog_of(self.project, name)
             if not catalog or catalog in silent or not self._may_read(name):
                 continue
             try:
-                self.known[key] = StandIn(tables[key].entry, tables[key].scan)
-            except (outside.BadTable, scan.Unreadable) as error:
+                self.known[key] = TableVersion(tables[key].entry, tables[key].scan)
+            except (catalog_tables.BadTable, scan.Unreadable) as error:
                 self.problems.append(Problem(path, line, str(error)))
             except LakanaError as error:
                 silent.add(catalog)
@@ -116,7 +117,7 @@ class _Binder:
         except file_assets.BadFile as error:
             self.problems.append(Problem(path, error.line, error.cause))
         except LakanaError as error:
-            self.session.watch.check()
+            self.session.watchdog.check()
             is_about_a_file = isinstance(error, EngineError) and "Binder" not in str(error)
             if query and query.files and is_about_a_file:
                 return  # it may not have arrived yet
@@ -146,19 +147,19 @@ class _Binder:
             return False
         if entry.metadata_location:
             columns = metadata.read(entry.metadata_location).schema()
-            self.known[key] = StandIn(entry, Scan(columns))
+            self.known[key] = TableVersion(entry, Scan(columns))
         elif entry.view and self._is_knowable(entry.view.query):
-            self.known[key] = StandIn(entry)
+            self.known[key] = TableVersion(entry)
         elif entry.external and entry.external.format in ("iceberg", "parquet"):
             with suppress(LakanaError):  # its files may be out of this machine's reach
-                external.source(self._reader(), entry)
-                self.known[key] = StandIn(entry)
+                locations.source(self._reader(), entry)
+                self.known[key] = TableVersion(entry)
         return key in self.known
 
     def _reader(self) -> Reader:
         session = self.session
         return Reader(
-            self.scope, session.engine, session.watch, self.known, sources=self.project.sources
+            self.scope, session.engine, session.watchdog, self.known, sources=self.project.sources
         )
 
     def _asset(self, asset: Asset) -> None:
@@ -172,10 +173,10 @@ class _Binder:
         if asset.query and asset.materialize is Materialize.VIEW:
             session.describe(session.use(plan))
             entry = TableEntry(asset.name, "", TableKind.VIEW, view=View(asset.query, ()))
-            self.known[key] = StandIn(entry)
+            self.known[key] = TableVersion(entry)
             return
         incoming = session.columns(session.use(plan))
-        columns = evolution.evolve(self._standing(asset, incoming), 0, incoming)
+        columns = evolution.evolve(self._existing(asset, incoming), 0, incoming)
         partitioning.spec_for(Metadata(""), columns, asset.partition_by)
         for name in (name for name in asset.columns if not columns.find(name)):
             _log.warning("%s: `columns` describes %r, which the query lacks.", asset.path, name)
@@ -185,9 +186,9 @@ class _Binder:
             increments.distance(
                 columns.column(asset.incremental_key, "incremental_key"), asset.lookback
             )
-        self.known[key] = StandIn(TableEntry(asset.name, ""), Scan(columns))
+        self.known[key] = TableVersion(TableEntry(asset.name, ""), Scan(columns))
 
-    def _standing(self, asset: Asset, incoming: Sequence[Incoming]) -> Schema | None:
+    def _existing(self, asset: Asset, incoming: Sequence[Incoming]) -> Schema | None:
         """The table's schema, read only if an untyped NULL needs it."""
         entry = entries.lookup(self.scope.state, asset.name)
         is_untyped = any('"NULL"' in column.duckdb_type for column in incoming)

@@ -36,9 +36,9 @@ def deploy(scope: Scope, files: ProjectFiles, *, dry_run: bool) -> Deploy:
     result = describing.deploy(scope, version, dry_run=dry_run, warnings=files.warnings)
     if not dry_run:
         scope = scope if scope.environment.exists else scope.with_lake()
-        standing = scope.state.get(DEPLOYMENTS, names.key(result.repository))
+        existing = scope.state.get(DEPLOYMENTS, names.key(result.repository))
         before = (
-            deployments.load_version(scope.environment, standing.version_id) if standing else None
+            deployments.load_version(scope.environment, existing.version_id) if existing else None
         )
         if not before or before.id != version.id:
             stored = set(before.manifest.files.values()) if before else set()
@@ -54,10 +54,10 @@ def rollback(scope: Scope, repository: str | None, to: str | None) -> Deploy:
     scope.rights.require(Action.DEPLOY)
     environment = scope.environment
     if to is None:
-        standing = deployments.current(environment, scope.state, repository)
-        if not standing.earlier:
-            raise Conflict(f"{standing.repository} has no earlier version in {environment.name}.")
-        to = standing.earlier[-1]
+        existing = deployments.current(environment, scope.state, repository)
+        if not existing.earlier:
+            raise Conflict(f"{existing.repository} has no earlier version in {environment.name}.")
+        to = existing.earlier[-1]
     version = deployments.load_version(environment, to)
     if version.working_tree and environment.entry.protected:
         raise Conflict(
@@ -73,7 +73,7 @@ def rollback(scope: Scope, repository: str | None, to: str | None) -> Deploy:
 
 
 def _new_version(scope: Scope, files: ProjectFiles) -> Version:
-    from lakana.project.compile import compile_project
+    from lakana.compiler.project import compile_project
 
     project, found = compile_project(files, scope.environment.name, scope.settings)
     _require_rights(scope, project)
@@ -121,8 +121,8 @@ def _require_rights(scope: Scope, project: Manifest) -> None:
     """Python and outside catalogs get the worker's own access, and a bound project another's."""
     if project.catalogs or any(asset.language is Language.PYTHON for asset in project.assets):
         scope.rights.require(Action.DEPLOY_CODE)
-    standing = scope.state.get(DEPLOYMENTS, names.key(project.repository))
-    if standing and standing.run_as:
+    existing = scope.state.get(DEPLOYMENTS, names.key(project.repository))
+    if existing and existing.run_as:
         scope.rights.require(Action.ACT_AS)
 
 

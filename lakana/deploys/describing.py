@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from lakana import names
 from lakana.access import secrets
 from lakana.access.scope import Scope
+from lakana.deploys import changes
 from lakana.errors import LakanaError
 from lakana.history import deployments
 from lakana.history.deployments import DEPLOYMENTS, Version
-from lakana.project import changes, graph
+from lakana.project import graph
 from lakana.project.manifest import Check, Manifest
 from lakana.results.access import Action
 from lakana.results.deploys import (
@@ -25,8 +26,8 @@ from lakana.tables import entries
 
 def deploy(scope: Scope, version: Version, *, dry_run: bool, warnings: Sequence[str]) -> Deploy:
     project = version.manifest
-    standing = scope.state.get(DEPLOYMENTS, names.key(project.repository))
-    before = deployments.load_version(scope.environment, standing.version_id) if standing else None
+    existing = scope.state.get(DEPLOYMENTS, names.key(project.repository))
+    before = deployments.load_version(scope.environment, existing.version_id) if existing else None
     changed = changes.compare(before.manifest if before else None, project)
     stranded = [
         f"{entry.name} is kept and no longer built, so no run can clear its mark now. "
@@ -43,19 +44,19 @@ def deploy(scope: Scope, version: Version, *, dry_run: bool, warnings: Sequence[
         changed,
         _downstream(scope, project, changed),
         tuple(_check(scope, check) for check in project.checks),
-        (*warnings, *stranded, *_unbound(scope, project, standing), *_lacking(scope, project)),
+        (*warnings, *stranded, *_unbound(scope, project, existing), *_lacking(scope, project)),
     )
 
 
-def deployment(scope: Scope, standing: deployments.Deployment) -> Deployment:
+def deployment(scope: Scope, existing: deployments.Deployment) -> Deployment:
     return Deployment(
-        standing.repository,
+        existing.repository,
         scope.environment.name,
-        standing.version_id,
-        standing.commit_sha,
-        standing.run_as,
-        standing.deployed_by,
-        standing.deployed_at,
+        existing.version_id,
+        existing.commit_sha,
+        existing.run_as,
+        existing.deployed_by,
+        existing.deployed_at,
     )
 
 
@@ -99,10 +100,10 @@ def how_to_bind(scope: Scope, repository: str) -> str:
 
 
 def _unbound(
-    scope: Scope, project: Manifest, standing: deployments.Deployment | None
+    scope: Scope, project: Manifest, existing: deployments.Deployment | None
 ) -> Iterator[str]:
     scheduled = [job.name for job in project.jobs if job.schedule]
-    if scheduled and not (standing and standing.run_as):
+    if scheduled and not (existing and existing.run_as):
         yield (
             f"No schedule fires ({', '.join(scheduled)}), since {project.repository} has no run "
             f"principal. To give it one: {how_to_bind(scope, project.repository)}"

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from lakana import names
 from lakana.access.scope import Scope
 from lakana.errors import LakanaError
+from lakana.external import catalog_tables, sources
 from lakana.history import deployments
 from lakana.project import graph
 from lakana.project.layout import CONFIG
 from lakana.project.manifest import Asset, Check, Manifest, Materialize
 from lakana.project.problems import Problem
-from lakana.reading import outside, sources
 from lakana.results.access import Action
 from lakana.results.tables import TableKind
 from lakana.tables import entries
@@ -44,7 +44,9 @@ def of_names(scope: Scope, project: Manifest) -> list[Problem]:
             message = f"{scope.caller.name} lacks READ_TABLE on {name}. Ask an admin for a grant."
             problems.append(Problem(path, line, message))
         elif not (
-            key in others or outside.catalog_of(project, name) or entries.lookup(scope.state, name)
+            key in others
+            or catalog_tables.catalog_of(project, name)
+            or entries.lookup(scope.state, name)
         ):
             known = [*(a.name for a in project.assets), *(e.name for e in scope.readable_tables())]
             message = (
@@ -66,7 +68,7 @@ def _of_catalogs(project: Manifest) -> Iterator[Problem]:
     for each in queries:
         is_view = isinstance(each, Asset) and each.materialize is Materialize.VIEW
         for use in each.query.tables if each.query else ():
-            if each.query and (is_view or use.at) and outside.catalog_of(project, use.name):
+            if each.query and (is_view or use.at) and catalog_tables.catalog_of(project, use.name):
                 what, remedy = ("A view", "Make it a table") if is_view else ("AT", "Leave it out")
                 message = f"{what} cannot read {use.name}, of an outside catalog. {remedy}."
                 yield Problem(each.path, each.query.line_of(use.span.start), message)

@@ -1,1 +1,1 @@
-"""Engines: each turns a query and its pinned inputs into Parquet files, and counts rows."""
+"""DuckDB, sandboxed and under a watchdog: running plans and writing their rows as data files."""

@@ -14,7 +14,7 @@ from lakana import clock
 from lakana.engines import failures
 from lakana.engines.plan import Plan
 from lakana.engines.sandbox import Catalog, Database, Reach
-from lakana.engines.watch import Watch
+from lakana.engines.watchdog import Watchdog
 from lakana.settings import Settings
 from lakana.sql import quoting
 from lakana.tables import types
@@ -58,8 +58,8 @@ class Engine:
         """A new name outside `scratch`, for what only plans that list it may read."""
         return self._root / (clock.new_id() + suffix)
 
-    def session(self, watch: Watch) -> "Session":
-        return Session(self, watch)
+    def session(self, watchdog: Watchdog) -> "Session":
+        return Session(self, watchdog)
 
     def scanning(self, found: Scan, *, with_file: bool = False) -> Plan:
         files = {self.copies.get(path, path): size for path, size in found.sizes.items()}
@@ -96,8 +96,8 @@ class Engine:
 class Session:
     """One thread's use of the engine. It can name only the tables of plans that it was given."""
 
-    def __init__(self, engine: Engine, watch: Watch) -> None:
-        self.engine, self.watch = engine, watch
+    def __init__(self, engine: Engine, watchdog: Watchdog) -> None:
+        self.engine, self.watchdog = engine, watchdog
         self._catalog: Catalog | None = None
         self._spooled: list[Path] = []
 
@@ -176,9 +176,9 @@ class Session:
     def guarded(self) -> Iterator[None]:
         """Around any use of `connection`: it can be interrupted, and raises Lakana's errors."""
         try:
-            with self.watch.interruptible(self.connection.interrupt):
+            with self.watchdog.interruptible(self.connection.interrupt):
                 yield
         except (duckdb.Error, OSError) as error:
-            self.watch.check()
+            self.watchdog.check()
             on_s3 = bool(self._catalog and self._catalog.database.filesystem)
             raise failures.translate(error, on_s3) from error

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 import system_tables
 from lakana import clock, storage
 from lakana.engines.plan import Plan
-from lakana.engines.watch import Watch
+from lakana.engines.watchdog import Watchdog
 from lakana.errors import LakanaError
 from lakana.history import system
 from lakana.history.system import FOLDED, Folded
@@ -30,7 +30,7 @@ from lakana.tables import change, manifests, metadata, staging
 from lakana.tables.change import Change
 from lakana.tables.manifests import DataFile
 from lakana.tables.metadata import Metadata
-from lakana.tables.staging import Overtaken
+from lakana.tables.staging import CommitConflict
 
 if TYPE_CHECKING:  # asking whether a fold is due must not load DuckDB
     from lakana.engines.duck import Engine
@@ -113,7 +113,7 @@ def fold(
         if now.folded_through != state.folded_through or any(
             now.get(FOLDED, name) != state.get(FOLDED, name) for name in names
         ):
-            raise Overtaken("Another process folded the history first.")
+            raise CommitConflict("Another process folded the history first.")
         # Tables that had no rows in the tail are complete up to here as well.
         transaction.folded_through = state.position
         for table in staged:
@@ -125,7 +125,7 @@ def fold(
 
     try:
         log.commit(decide)
-    except Overtaken:
+    except CommitConflict:
         lake.delete(files)
         return False
     with ThreadPoolExecutor(1) as pool, suppress(LakanaError):
@@ -146,19 +146,19 @@ def _stage(
 
     before = state.get(FOLDED, name)
     table = metadata.read(before.metadata_location) if before else _new_table(folder, name)
-    standing, rows = system.folded_scan(state, name), system.tail_rows(state, name)
-    merged = standing.only(standing.files if rewrite else _to_merge(standing.files, len(rows)))
+    existing, rows = system.folded_scan(state, name), system.tail_rows(state, name)
+    merged = existing.only(existing.files if rewrite else _to_merge(existing.files, len(rows)))
     spool = engine.scratch / f"{clock.new_id()}.json"
     sql = f"{merged.sql()} UNION ALL {system.rows_sql(name, rows, spool)}"
     if rewrite:
         sql = f"WITH everything AS ({sql}) {rewrite}"
     spec = table.spec(table.default_spec_id)
-    with engine.session(Watch(0)) as session:
+    with engine.session(Watchdog(0)) as session:
         session.use(writing.writing_to(Plan(sql, files=merged.sizes), table.location))
-        added = writing.write_files(session, sql, standing.schema, spec, table.location, stage)
+        added = writing.write_files(session, sql, existing.schema, spec, table.location, stage)
     spool.unlink()
     removed = frozenset(file.path for file in merged.files)
-    after, files = change.add_snapshot(table, Change(standing.schema, spec, added, removed), stage)
+    after, files = change.add_snapshot(table, Change(existing.schema, spec, added, removed), stage)
     superseded = before.superseded if before else ()
     if before and table.current:
         still = {manifest.manifest_path for manifest in manifests.manifests_of(after.current)}

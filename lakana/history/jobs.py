@@ -47,8 +47,8 @@ def put_deployment(transaction: Transaction, after: Deployment, now: datetime) -
     for job in after.jobs if after.run_as else ():
         earlier = named(before.jobs, job.name) if before and before.run_as else None
         if job.schedule and (not earlier or earlier.schedule != job.schedule):
-            standing = entry(transaction.state, after.repository, job.name)
-            put(transaction, after.repository, job.name, standing.past(now))
+            existing = entry(transaction.state, after.repository, job.name)
+            put(transaction, after.repository, job.name, existing.past(now))
 
 
 def _key(repository: str, name: str) -> str:

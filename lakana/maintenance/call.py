@@ -12,13 +12,13 @@ from lakana.errors import LakanaError, ValidationError
 from lakana.history import events
 from lakana.history.events import Event
 from lakana.lake.state import Transaction
-from lakana.publishing.staged import Target
 from lakana.results.access import Action
 from lakana.results.maintenance import MaintenanceStatus, MaintenanceStep
 from lakana.tables import entries
 from lakana.tables.entries import TableEntry
 from lakana.tables.metadata import Metadata
-from lakana.tables.staging import Overtaken
+from lakana.tables.staging import CommitConflict
+from lakana.write.updates import Target
 
 _RANGES = {"keep_days": (0, 36_500), "keep_last": (1, 1_000_000), "older_than_hours": (0, 876_000)}
 
@@ -65,7 +65,7 @@ class Tally:
     def noting_failure(self) -> Iterator[None]:
         try:
             yield
-        except Overtaken:
+        except CommitConflict:
             self.status = MaintenanceStatus.CONFLICT
         except LakanaError as error:
             self.status, self.error = MaintenanceStatus.FAILED, error

@@ -10,10 +10,8 @@ from lakana import storage
 from lakana.engines import writing
 from lakana.engines.duck import Engine, Session
 from lakana.engines.plan import Plan
-from lakana.engines.watch import Watch
+from lakana.engines.watchdog import Watchdog
 from lakana.maintenance.call import Call, Tally
-from lakana.publishing.publish import Write, publish
-from lakana.publishing.staged import Staged, Target
 from lakana.sql import quoting
 from lakana.tables import manifests, staging
 from lakana.tables.change import Change, add_snapshot
@@ -21,7 +19,9 @@ from lakana.tables.entries import COMPACTED_FROM
 from lakana.tables.manifests import Content, DataFile
 from lakana.tables.metadata import Metadata, PartitionSpec
 from lakana.tables.scan import Scan
-from lakana.tables.staging import Overtaken
+from lakana.tables.staging import CommitConflict
+from lakana.write.commit import Write, publish
+from lakana.write.updates import TableUpdate, Target
 
 _SMALL_BYTES = writing.FILE_BYTES // 4
 _FILES_AT_ONCE = 1000
@@ -47,8 +47,8 @@ def compact(call: Call, tally: Tally) -> None:
         return
     call.safe_point()
     call.say(f"compacting {target.name}")
-    watch = Watch(scope.settings.query_limits__kill_grace_seconds)
-    with Engine(scope.settings) as engine, engine.session(watch) as session:
+    watchdog = Watchdog(scope.settings.query_limits__kill_grace_seconds)
+    with Engine(scope.settings) as engine, engine.session(watchdog) as session:
         with_deletes = _with_deleted_rows(session, files.deletes)
         planned = groups(files.data, with_deletes)
         if call.dry_run:
@@ -157,16 +157,16 @@ def _publish(
         summary = {COMPACTED_FROM: str(origin)} if target.entry.altered_schema_id is None else {}
         revised, files = add_snapshot(table, change, began.stage, summary)
         target.environment.lake.store.put({storage.local(p): data for p, data in files.items()})
-        write = Write(Staged(target, revised=revised), provenance=target.entry.provenance)
+        write = Write(TableUpdate(target, revised=revised), provenance=target.entry.provenance)
         try:
             publish(target.environment, [write], lambda t, _: call.audit(t, tally))
-        except Overtaken:
+        except CommitConflict:
             staging.require_intact(target.environment.log.refresh(), began.stage)
             target = call.target(tally, began.stage)
         else:
             call.changed(tally, target)
             return
-    raise Overtaken(f"{began.name} was changed while it was compacted.")
+    raise CommitConflict(f"{began.name} was changed while it was compacted.")
 
 
 def _still_fits(began: Target, now: Target, deletes: Group, removed: frozenset[str]) -> bool:

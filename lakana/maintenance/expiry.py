@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from lakana import clock
 from lakana.lake.state import Transaction
 from lakana.maintenance.call import Call, Tally
-from lakana.publishing.publish import Landing, Write, publish
-from lakana.publishing.staged import Staged
 from lakana.tables import staging
 from lakana.tables.metadata import FAILED_CHECK_TAG, Metadata
-from lakana.tables.staging import HOLDS, Hold, Overtaken
+from lakana.tables.staging import HOLDS, CommitConflict, Hold
+from lakana.write.commit import AppliedUpdate, Write, publish
+from lakana.write.updates import TableUpdate
 
 TAGS_KEPT = timedelta(days=7)
 
@@ -34,9 +34,9 @@ def expire(call: Call, tally: Tally) -> None:
     call.safe_point()
     call.say(f"expiring snapshots of {target.name}")
 
-    def also(transaction: Transaction, _: Sequence[Landing]) -> None:
+    def also(transaction: Transaction, _: Sequence[AppliedUpdate]) -> None:
         if expired & held(table, table_id, transaction.state.all(HOLDS)):
-            raise Overtaken(f"A run has begun to read {target.name}.")
+            raise CommitConflict(f"A run has begun to read {target.name}.")
         call.audit(transaction, tally)
 
     revised = untagged.without(expired)
@@ -44,7 +44,7 @@ def expire(call: Call, tally: Tally) -> None:
         tally.foreseen = revised
     else:
         revised = replace(revised, last_updated_ms=table.next_timestamp())
-        publish(target.environment, [Write(Staged(target, revised=revised))], also)
+        publish(target.environment, [Write(TableUpdate(target, revised=revised))], also)
         call.changed(tally, target)
     tally.snapshots_expired, tally.tags_removed = len(expired), tags
 

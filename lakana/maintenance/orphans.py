@@ -65,8 +65,8 @@ class Collector:
         self._delete(tally, self._unneeded(folder, files, tally))
 
     def clear_deleted_tables(self, tally: Tally) -> None:
-        standing = {table.id for table in self._environment.log.state.all(TABLES)}
-        self._clear_tables(self._environment.folder, standing, tally)
+        existing = {table.id for table in self._environment.log.state.all(TABLES)}
+        self._clear_tables(self._environment.folder, existing, tally)
 
     def clear_retired_environments(self, tally: Tally) -> None:
         """No write needs a cutoff here: only a registered environment can be cloned."""

@@ -1,1 +1,1 @@
-"""A project: from its files to a manifest, with no lake in sight."""
+"""A project's files, the readers of their settings, and the manifest that they compile to."""

@@ -47,7 +47,7 @@ class Queries:
 
     def read(self, text: str, line: int, dialect: Engine = Engine.DUCKDB) -> Query:
         if dialect is Engine.SPARK:
-            from lakana.project.spark_dialect import parse_spark
+            from lakana.builders.spark.dialect import parse_spark
 
             return parse_spark(text, line, self.max_chars)
         query = self._parsed.get((text, line))

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from lakana.access.scope import Scope
-from lakana.reading import history
+from lakana.query import history
 from lakana.records import Record
 from lakana.results.access import Action
 from lakana.results.health import Health

@@ -2,17 +2,17 @@
 
 from dataclasses import replace
 
+from lakana.attempts import Attempt, Built
+from lakana.builders import file as file_assets
+from lakana.checks import quarantine
 from lakana.engines.plan import Plan
 from lakana.errors import Conflict, PermissionDenied
 from lakana.history import deployments
 from lakana.project.manifest import Asset, Engine, Language, Materialize, OnFailure
-from lakana.publishing import file_assets
-from lakana.publishing.rows import How, stage_rows, stage_view
-from lakana.publishing.staged import Target
-from lakana.runs import quarantine
-from lakana.runs.attempt import Attempt, Built
-from lakana.tables.evolution import Absent, Adding
+from lakana.tables.evolution import Absent, SchemaChangePolicy
 from lakana.tables.metadata import RUN_ID
+from lakana.write.batch import WriteSpec, stage_rows, stage_view
+from lakana.write.updates import Target
 
 
 def build(attempt: Attempt, asset: Asset, target: Target) -> Built:
@@ -26,13 +26,13 @@ def build(attempt: Attempt, asset: Asset, target: Target) -> Built:
     if asset.materialize in (Materialize.VIEW, Materialize.ARTIFACT):
         _require_nothing_lost(attempt, asset, target)
     if asset.language is Language.PYTHON:
-        from lakana.runs import python_assets
+        from lakana.builders.python import running as python_assets
 
         return python_assets.build(attempt, asset, target)
     if asset.query is None:
         return from_rows(attempt, asset, target, _file(attempt, asset))
     if asset.engine is Engine.SPARK and asset.materialize is not Materialize.VIEW:
-        from lakana.runs import spark_assets
+        from lakana.builders.spark import builder as spark_assets
 
         return spark_assets.build(attempt, asset, target)
     plan = attempt.counted(attempt.reader().query(asset.query)).plan
@@ -42,31 +42,33 @@ def build(attempt: Attempt, asset: Asset, target: Target) -> Built:
 
 
 def from_rows(
-    attempt: Attempt, asset: Asset, target: Target, rows: Plan, way: How | None = None
+    attempt: Attempt, asset: Asset, target: Target, rows: Plan, way: WriteSpec | None = None
 ) -> Built:
     """Stage the rows as the asset's settings say, less those that it quarantines."""
     way = way or how(attempt, asset)
     checks = [check for check in attempt.checks if check.on_failure is OnFailure.QUARANTINE]
     if not checks:
         return Built(stage_rows(attempt.session, target, rows, way))
-    sieve = quarantine.Sieve(attempt, target, checks, is_increment=way.adding is not None)
+    sieve = quarantine.QuarantineFilter(
+        attempt, target, checks, is_increment=way.policy is not None
+    )
     staged = stage_rows(attempt.session, target, rows, replace(way, sieve=sieve))
     return Built(staged, sieve.quarantined, sieve.sifted)
 
 
-def how(attempt: Attempt, asset: Asset) -> How:
-    adding = None
+def how(attempt: Attempt, asset: Asset) -> WriteSpec:
+    policy = None
     full_refresh = attempt.execution.run.options.full_refresh
     if asset.materialize is Materialize.INCREMENTAL and not full_refresh:
         absent = Absent.DROP if asset.evolve_schema else Absent.REFUSE
-        adding = Adding(absent, "run with --full-refresh")
+        policy = SchemaChangePolicy(absent, "run with --full-refresh")
     properties = {
         "comment": asset.description,
         "owner": asset.owner,
         "tags": ",".join(asset.tags) or None,
     }
-    return How(
-        adding,
+    return WriteSpec(
+        policy,
         asset.incremental_key,
         asset.unique_key,
         asset.lookback,

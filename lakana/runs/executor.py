@@ -11,23 +11,22 @@ from functools import partial
 from typing import Any, TypeVar
 
 from lakana import clock, names
-from lakana.engines import watch as watching
-from lakana.engines.watch import TICK, Watch
+from lakana.attempts import Attempt, Execution, WorthRetrying
+from lakana.engines.watchdog import TICK, Watchdog, start_thread
 from lakana.errors import LakanaError, Unavailable
 from lakana.history import runs
 from lakana.history.deployments import Tampered
 from lakana.history.runs import Step, TaskEntry
 from lakana.lake.log import Decision
 from lakana.lake.state import Transaction
-from lakana.publishing.publish import Verdict
 from lakana.results.runs import RunStatus, Task, TaskStatus
-from lakana.runs import conclusions, failures, lifecycle
+from lakana.runs import failures, lifecycle, task_results
 from lakana.runs import task as performing
-from lakana.runs.attempt import Attempt, Execution, WorthRetrying
-from lakana.runs.board import Board
-from lakana.runs.conclusions import Conclusion
 from lakana.runs.lifecycle import LeaseLost
-from lakana.tables.staging import Overtaken
+from lakana.runs.ready_queue import ReadyQueue
+from lakana.runs.task_results import TaskResult
+from lakana.tables.staging import CommitConflict
+from lakana.write.commit import Verdict
 
 T = TypeVar("T")
 _LOOK_SECONDS = 0.5
@@ -56,10 +55,10 @@ class Executor:
         self._tasks = {
             s.position: runs.task_of(self._log.state, self._run, s) for s in self._run.steps
         }
-        self._board = Board(self._run.steps, self._tasks)
+        self._queue = ReadyQueue(self._run.steps, self._tasks)
         self._running: dict[Future[Any], Attempt] = {}
         self._finished: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
-        self._held: list[Conclusion] = []
+        self._held: list[TaskResult] = []
         self._deferred: list[tuple[float, Future[Any]]] = []
         self._looked_at = time.monotonic()
         # Part of the lease has gone by since the run was taken.
@@ -74,10 +73,10 @@ class Executor:
         try:
             while not self._control.hand_back.is_set():
                 self._start_what_is_ready()
-                retry = self._board.next_retry
+                retry = self._queue.next_retry
                 if not self._running and not retry:
                     failure = self._release_held()
-                    if not self._board.next_retry:
+                    if not self._queue.next_retry:
                         return self._end(failure)
                 if not self._running and not self._control.waits_for_retries:
                     break
@@ -88,15 +87,15 @@ class Executor:
             return self._end(self._release_held(str(error)))
         finally:
             self._stop_attempts()
-        resume_at = None if self._control.hand_back.is_set() else self._board.next_retry
+        resume_at = None if self._control.hand_back.is_set() else self._queue.next_retry
         seconds = self._settings.run__lease_seconds if self._control.expects_successor else 0
         self._commit(lambda t: lifecycle.hand_back(t, self._claim, seconds, resume_at))
         return None
 
     def _start_what_is_ready(self) -> None:
-        while len(self._running) < self._parallelism and (step := self._board.next(clock.now())):
+        while len(self._running) < self._parallelism and (step := self._queue.next(clock.now())):
             before, now = self._tasks[step.position], clock.now()
-            if need := self._board.failed_need(step):
+            if need := self._queue.failed_need(step):
                 note = f"{need.asset} did not succeed"
                 self._defer(step, TaskEntry(TaskStatus.UPSTREAM_FAILED, note=note, finished_at=now))
             elif before.attempt >= min(step.max_attempts, 1 + self._settings.run__max_retries):
@@ -109,17 +108,20 @@ class Executor:
                 self._start(step, before.attempt + 1)
 
     def _start(self, step: Step, number: int) -> None:
-        execution, watch = self._execution, Watch(self._settings.query_limits__kill_grace_seconds)
+        execution, watchdog = (
+            self._execution,
+            Watchdog(self._settings.query_limits__kill_grace_seconds),
+        )
         attempt = Attempt(
-            execution, step, number, watch, execution.engine.session(watch), execution.scope
+            execution, step, number, watchdog, execution.engine.session(watchdog), execution.scope
         )
         self._defer(step, TaskEntry(TaskStatus.RUNNING, number, started_at=attempt.started_at))
 
-        def work() -> TaskEntry | Conclusion:
+        def work() -> TaskEntry | TaskResult:
             with attempt.session:
                 return performing.perform(attempt)
 
-        outcome = watching.start(work)
+        outcome = start_thread(work)
         self._running[outcome] = attempt
         outcome.add_done_callback(self._finished.put)
 
@@ -129,20 +131,18 @@ class Executor:
             if attempt := self._running.pop(outcome, None):
                 self._settle(attempt, outcome.exception() or outcome.result())
         for outcome, attempt in list(self._running.items()):
-            if given_up := attempt.watch.poll():
+            if given_up := attempt.watchdog.poll():
                 del self._running[outcome]
                 self._settle(attempt, given_up)
 
-    def _settle(self, attempt: Attempt, result: TaskEntry | Conclusion | BaseException) -> None:
+    def _settle(self, attempt: Attempt, result: TaskEntry | TaskResult | BaseException) -> None:
         if isinstance(result, LeaseLost):
             raise result
-        if isinstance(result, Conclusion):
+        if isinstance(result, TaskResult):
             self._held.append(result)
             for write in result.writes:
-                self._execution.stand_ins[names.key(write.staged.target.name)] = (
-                    write.staged.stand_in
-                )
-            self._board.finish(attempt.step, succeeded=True)
+                self._execution.versions[names.key(write.staged.target.name)] = write.staged.version
+            self._queue.finish(attempt.step, succeeded=True)
         elif isinstance(result, BaseException):
             if self._control.hand_back.is_set():
                 return  # the signal that stops this worker may be what ended the attempt
@@ -163,9 +163,9 @@ class Executor:
         self._tasks[step.position] = task
         self._execution.pins.update(task.pins)
         if task.status.is_final:
-            self._board.finish(step, succeeded=task.status.is_success)
+            self._queue.finish(step, succeeded=task.status.is_success)
         elif task.status is TaskStatus.PENDING:
-            self._board.offer(step, task.not_before)
+            self._queue.offer(step, task.not_before)
         self._show(step, task)
 
     def _show(self, step: Step, task: TaskEntry) -> None:
@@ -191,12 +191,12 @@ class Executor:
 
     def _stop_attempts(self) -> None:
         for attempt in self._running.values():
-            attempt.watch.stop()
+            attempt.watchdog.stop()
         while self._running:
             self._running = {
                 outcome: attempt
                 for outcome, attempt in self._running.items()
-                if not outcome.done() and not attempt.watch.poll()
+                if not outcome.done() and not attempt.watchdog.poll()
             }
             time.sleep(TICK / 10)
 
@@ -212,20 +212,20 @@ class Executor:
         """Publish an atomic run's tables in one commit, or none. Returns why the run failed."""
         if not self._held:
             return message
-        held = {conclusion.attempt.step.position for conclusion in self._held}
+        held = {result.attempt.step.position for result in self._held}
         others = (task for position, task in self._tasks.items() if position not in held)
         chosen = self._held
         if message or not all(task.status.is_success for task in others):
-            chosen = [_withheld(conclusion) for conclusion in self._held]
-        outcome = watching.start(lambda: conclusions.commit(self._execution, chosen))
+            chosen = [_withheld(result) for result in self._held]
+        outcome = start_thread(lambda: task_results.commit(self._execution, chosen))
         self._finished = queue.SimpleQueue()
         outcome.add_done_callback(self._finished.put)
         while not outcome.done():  # the uploads may outlast the lease
             self._collect()
             self._keep_up()
         try:
-            for conclusion, task in zip(chosen, outcome.result(), strict=True):
-                self._show(conclusion.attempt.step, task)
+            for result, task in zip(chosen, outcome.result(), strict=True):
+                self._show(result.attempt.step, task)
         except LeaseLost:
             raise
         except LakanaError as error:
@@ -240,17 +240,17 @@ class Executor:
 
     def _retry_held(self, error: LakanaError) -> bool:
         """A publish that failed costs each of its tasks an attempt. False if one has none left."""
-        if isinstance(error, Overtaken):
+        if isinstance(error, CommitConflict):
             error = WorthRetrying(str(error), quotes_data=False)
         failed = [(each.attempt, failures.after(each.attempt, error)) for each in self._held]
         if any(task.status.is_final for _, task in failed):
             return False
         self._commit(lambda t: [failures.record(t, *each) for each in failed])
-        for write in (write for conclusion in self._held for write in conclusion.writes):
-            del self._execution.stand_ins[names.key(write.staged.target.name)]
+        for write in (write for result in self._held for write in result.writes):
+            del self._execution.versions[names.key(write.staged.target.name)]
         for attempt, task in failed:
             self._note(attempt.step, task)
-        self._held, self._board = [], Board(self._run.steps, self._tasks)
+        self._held, self._queue = [], ReadyQueue(self._run.steps, self._tasks)
         return True
 
     def _commit(self, decide: Decision[T]) -> T:
@@ -262,9 +262,9 @@ class Executor:
         return self._log.commit(decide)
 
 
-def _withheld(conclusion: Conclusion) -> Conclusion:
+def _withheld(result: TaskResult) -> TaskResult:
     """Quarantined rows are saved too, though not published, so that `check rows` can show them."""
-    own, *others = conclusion.writes
+    own, *others = result.writes
     saved = (own, *(write for write in others if write.staged.rows_written))
     writes = tuple(replace(write, verdict=Verdict.WITHHOLD) for write in saved)
-    return replace(conclusion, held_back=_HELD_BACK, writes=writes)
+    return replace(result, held_back=_HELD_BACK, writes=writes)

@@ -5,15 +5,15 @@ import random
 from datetime import timedelta
 
 from lakana import clock, durations
+from lakana.attempts import Attempt, WorthRetrying
 from lakana.engines.failures import EngineError
-from lakana.engines.watch import TimedOut
+from lakana.engines.watchdog import TimedOut
 from lakana.errors import LakanaError, Unavailable
 from lakana.history import runs
 from lakana.history.runs import TaskEntry
 from lakana.lake.state import Transaction
 from lakana.results.runs import TaskStatus
-from lakana.runs import conclusions, lifecycle
-from lakana.runs.attempt import Attempt, WorthRetrying
+from lakana.runs import lifecycle, task_results
 
 _DEFAULT_DELAY, _LONGEST_DELAY, _JITTER = 30.0, 600.0, 0.2
 
@@ -55,7 +55,7 @@ def after(attempt: Attempt, error: BaseException) -> TaskEntry:
 def record(transaction: Transaction, attempt: Attempt, task: TaskEntry) -> TaskEntry:
     """Returns the task's state, which is another if a commit whose answer was lost has landed."""
     before = runs.task_of(transaction.state, attempt.execution.run, attempt.step)
-    standing = lifecycle.set_task(transaction, attempt.execution.claim, attempt.step, task)
-    if standing != before:
-        conclusions.record_log(transaction, attempt, task.error_message)
-    return standing
+    existing = lifecycle.set_task(transaction, attempt.execution.claim, attempt.step, task)
+    if existing != before:
+        task_results.record_log(transaction, attempt, task.error_message)
+    return existing

@@ -124,9 +124,9 @@ def hand_back(
 def set_task(transaction: Transaction, claim: Claim, step: Step, task: TaskEntry) -> TaskEntry:
     """Give the task that state, unless it has ended. Returns the state that it has."""
     require(transaction.state, claim)
-    standing = runs.task_of(transaction.state, claim.run, step)
-    if standing.status.is_final:
-        return standing
+    existing = runs.task_of(transaction.state, claim.run, step)
+    if existing.status.is_final:
+        return existing
     transaction.put(TASKS, runs.task_key(claim.run, step), task)
     if task.status.is_final:
         transaction.record("tasks", **runs.task_row(claim.run, step, task))

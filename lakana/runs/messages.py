@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from lakana import names
-from lakana.publishing.publish import Landing
+from lakana.attempts import Attempt
+from lakana.checks.verdicts import CheckEvaluation
 from lakana.results.runs import Outcome, RollbackOutcome, Trigger
-from lakana.runs.attempt import Attempt
-from lakana.runs.verdicts import Finding
 from lakana.tables import entries
+from lakana.write.commit import AppliedUpdate
 
 _COMMANDS_SHOWN = 3
 _FATES = {
@@ -20,23 +20,25 @@ _FATES = {
 }
 
 
-def warning(finding: Finding) -> str:
-    if finding.outcome is Outcome.ERRORED:
-        return f"{finding.check.name} could not run"
-    if finding.check.anomaly:
-        return f"{finding.check.name} is {finding.note}"
-    what = "quarantined" if finding.note == "quarantined" else "warned of"
-    return f"{finding.check.name} {what} {names.counted(finding.failing_rows or 0, 'row')}"
+def warning(evaluation: CheckEvaluation) -> str:
+    if evaluation.outcome is Outcome.ERRORED:
+        return f"{evaluation.check.name} could not run"
+    if evaluation.check.anomaly:
+        return f"{evaluation.check.name} is {evaluation.note}"
+    what = "quarantined" if evaluation.note == "quarantined" else "warned of"
+    return f"{evaluation.check.name} {what} {names.counted(evaluation.failing_rows or 0, 'row')}"
 
 
-def failure(attempt: Attempt, findings: Sequence[Finding], landing: Landing | None) -> str:
+def failure(
+    attempt: Attempt, evaluations: Sequence[CheckEvaluation], applied: AppliedUpdate | None
+) -> str:
     run, environment, table = attempt.execution.run, attempt.scope.environment, attempt.step.asset
-    stopping = [finding for finding in findings if finding.stops_the_task]
-    if landing and landing.rollback:
-        fate = _FATES[landing.rollback].format(table)
-    elif landing and landing.after and landing.after.kept:
+    stopping = [evaluation for evaluation in evaluations if evaluation.stops_the_task]
+    if applied and applied.rollback:
+        fate = _FATES[applied.rollback].format(table)
+    elif applied and applied.after and applied.after.kept:
         fate = f"{table} is published as kept: people can read it, and tasks cannot."
-    elif landing:
+    elif applied:
         fate = f"{table} is published, but its readers are not built."
     elif run.trigger is Trigger.CHECK:
         fate = f"{table} is unchanged."
@@ -50,7 +52,7 @@ def failure(attempt: Attempt, findings: Sequence[Finding], landing: Landing | No
         lines.append(f"See the {'value' if check.anomaly else 'rows'}: `{command}`")
         if check.anomaly:
             lines.append(f"If the change is real: `{command.replace(' rows ', ' accept ', 1)}`")
-    if any(finding.outcome is Outcome.ERRORED for finding in stopping):
+    if any(evaluation.outcome is Outcome.ERRORED for evaluation in stopping):
         lines.append(f"See the whole error: `lakana runs logs {run.id}{environment.flag}`")
     lines.append(f"To repeat only what failed: `lakana runs resume {run.id}{environment.flag}`")
     if run.trigger is not Trigger.CHECK:
@@ -60,11 +62,11 @@ def failure(attempt: Attempt, findings: Sequence[Finding], landing: Landing | No
     return "\n".join(lines)
 
 
-def _summary(finding: Finding) -> str:
-    check = finding.check
-    if finding.outcome is Outcome.ERRORED:
-        return f"The check {check.name} ({check.path}) could not run: {finding.error}"
+def _summary(evaluation: CheckEvaluation) -> str:
+    check = evaluation.check
+    if evaluation.outcome is Outcome.ERRORED:
+        return f"The check {check.name} ({check.path}) could not run: {evaluation.error}"
     if check.anomaly:
-        return f"The check {check.name} ({check.path}) found an anomaly: {finding.note}."
-    rows = names.counted(finding.failing_rows or 0, "row")
+        return f"The check {check.name} ({check.path}) found an anomaly: {evaluation.note}."
+    rows = names.counted(evaluation.failing_rows or 0, "row")
     return f"The check {check.name} ({check.path}) found {rows}."

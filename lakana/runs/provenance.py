@@ -7,7 +7,7 @@ import msgspec
 
 from lakana import names
 from lakana.project.manifest import Asset, Check
-from lakana.reading.reader import Reader, reached
+from lakana.query.reader import Reader, reached
 from lakana.results.access import Action
 from lakana.results.tables import TableKind, TableState
 

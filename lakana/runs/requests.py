@@ -13,9 +13,10 @@ from lakana.errors import Conflict
 from lakana.history import deployments
 from lakana.history.deployments import Deployment
 from lakana.history.runs import RunEntry, RunOptions, Step
+from lakana.inspect import runs
 from lakana.project import graph
 from lakana.project.manifest import Job
-from lakana.reading import history, runs
+from lakana.query import history
 from lakana.results.access import Action
 from lakana.results.runs import RunStatus, TaskKind, Trigger
 from lakana.runs import planning

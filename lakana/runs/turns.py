@@ -8,15 +8,15 @@ from dataclasses import replace
 from lakana import maintenance, names, storage
 from lakana.access import callers
 from lakana.access.scope import Scope
+from lakana.attempts import Execution
 from lakana.engines.duck import Engine
 from lakana.errors import LakanaError, Unavailable
+from lakana.external import catalog_tables, mirroring, sources
 from lakana.history import deployments, fold, jobs, runs
 from lakana.history.runs import RunEntry
 from lakana.lake.state import Transaction
-from lakana.reading import outside, sources
 from lakana.results.runs import RunStatus, TaskKind
-from lakana.runs import lifecycle, mirroring, planning
-from lakana.runs.attempt import Execution
+from lakana.runs import lifecycle, planning
 from lakana.runs.executor import Control, Executor
 from lakana.runs.lifecycle import Claim, LeaseLost
 from lakana.tables.entries import TABLES
@@ -80,7 +80,7 @@ def _prepare(scope: Scope, claim: Claim) -> Execution:
     for step in run.steps:
         execution.pins.update(runs.task_of(environment.log.state, run, step).pins)
     seen = {pin.table_id: pin.snapshot_id for pin in execution.pins.values()}
-    execution.stand_ins.update(outside.stand_ins(scope, manifest, seen))
+    execution.versions.update(catalog_tables.versions(scope, manifest, seen))
     return execution
 
 

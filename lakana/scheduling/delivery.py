@@ -92,7 +92,8 @@ def _settle(transaction: Transaction, own: NotificationEntry, state: Delivery, r
 def _failed_checks(scope: Scope, entry: NotificationEntry) -> list[str]:
     if not entry.failed_tasks:
         return []
-    from lakana.reading import history, runs
+    from lakana.inspect import runs
+    from lakana.query import history
 
     try:
         with history.opened(scope) as past:

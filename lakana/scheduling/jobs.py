@@ -48,7 +48,7 @@ def find(scope: Scope, name: str, repository: str | None) -> tuple[Deployment, J
 
 def described(scope: Scope, deployment: Deployment, job: Job) -> results.Job:
     entry, now = jobs.entry(scope.state, deployment.repository, job.name), clock.now()
-    state, note = _standing(scope, deployment, job, now)
+    state, note = _existing(scope, deployment, job, now)
     upcoming = None
     if job.schedule and state in (JobState.SCHEDULED, JobState.WAITING):
         upcoming = cron.next_time(job.schedule, max(entry.cursor or now, now))
@@ -107,7 +107,7 @@ def notify_test(scope: Scope, deployment: Deployment, job: Job) -> NotifyTest:
     return NotifyTest(job.name, job.notify.webhook, fake.id, state, result)
 
 
-def _standing(
+def _existing(
     scope: Scope, deployment: Deployment, job: Job, now: datetime
 ) -> tuple[JobState, str | None]:
     if jobs.entry(scope.state, deployment.repository, job.name).paused:

@@ -14,7 +14,7 @@ from urllib.parse import SplitResult, quote, unquote_to_bytes, urlsplit
 
 import lakana
 from lakana import clock
-from lakana.engines import watch
+from lakana.engines.watchdog import start_thread
 from lakana.errors import Unavailable, ValidationError
 
 SECONDS = 25
@@ -43,7 +43,7 @@ def post(values: Mapping[str, str], body: bytes, allowed: Iterable[str]) -> str:
         login = unquote_to_bytes(f"{url.username}:{url.password or ''}")
         headers["Authorization"] = f"Basic {base64.b64encode(login).decode()}"
     try:
-        status = watch.start(lambda: _exchange(url, headers, body, allowed)).result(SECONDS)
+        status = start_thread(lambda: _exchange(url, headers, body, allowed)).result(SECONDS)
     except (OSError, ValueError, http.client.HTTPException) as error:
         raise Unavailable(_cause(error)) from None
     if not 200 <= status < 300:

@@ -16,7 +16,7 @@ from functools import partial
 
 from lakana import clock, names
 from lakana.access.scope import Scope
-from lakana.engines import watch
+from lakana.engines.watchdog import start_thread
 from lakana.errors import LakanaError
 from lakana.history import fold
 from lakana.history.deployments import DEPLOYMENTS
@@ -168,7 +168,7 @@ class Worker:
         reads.sweep_if_due(self._scope_of(environment))
         fold.fold_if_due(self._lake, environment.log, self._settings)
         if any(deployment.mirror for deployment in environment.log.state.all(DEPLOYMENTS)):
-            from lakana.runs import mirroring
+            from lakana.external import mirroring
 
             mirroring.catch_up(self._scope_of(environment), patient=not self._once)
 
@@ -179,7 +179,7 @@ class Worker:
                 return
             self._stop.wait(_LOOK_SECONDS)  # or a fault that lasts would be met in a tight loop
 
-        outcome = watch.start(contained)
+        outcome = start_thread(contained)
         outcome.add_done_callback(self._woken.put)
         return outcome
 

@@ -14,8 +14,9 @@ from lakana.client.contract import Error
 from lakana.client.operation import Resource, operation
 from lakana.engines.plan import Plan
 from lakana.history import system
-from lakana.reading import activity, namespaces, queries, visibility
-from lakana.reading.reader import Reading
+from lakana.inspect import namespaces
+from lakana.query import activity, queries, visibility
+from lakana.query.reader import Reading
 from lakana.results.access import Action
 from lakana.results.tables import TableKind
 from lakana.server.endpoint import STATUSES, Endpoint, Site

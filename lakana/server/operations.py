@@ -11,7 +11,7 @@ from lakana.client import streams
 from lakana.client.connection import Connection
 from lakana.client.contract import Contract, Failure, Media, Rows
 from lakana.client.operation import Resource
-from lakana.engines.watch import ABANDONED
+from lakana.engines.watchdog import ABANDONED
 from lakana.formats import export
 from lakana.server import arguments
 from lakana.server.endpoint import described

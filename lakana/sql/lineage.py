@@ -42,17 +42,17 @@ def column_sources(
 class _Tracer:
     def __init__(self, query: Query, schemas: Mapping[str, Sequence[str]]) -> None:
         known = {names.key(name): name for name in schemas}
-        stand_ins: dict[str, str] = {}
+        versions: dict[str, str] = {}
         self._columns: dict[str, dict[str, tuple[str, str]]] = {}
         for use in query.tables:
             key = names.key(use.name)
             if key not in known:
                 raise _Lost(f"the columns of {use.name} are not known")
-            stand_in = stand_ins.setdefault(key, f"_lakana_{len(stand_ins)}")
-            self._columns[stand_in] = {
+            version = versions.setdefault(key, f"_lakana_{len(versions)}")
+            self._columns[version] = {
                 names.key(column): (known[key], column) for column in schemas[known[key]]
             }
-        root = sqlglot.parse_one(query.spliced(_renames(query, stand_ins)), dialect="duckdb")
+        root = sqlglot.parse_one(query.spliced(_renames(query, versions)), dialect="duckdb")
         if query.form is not Form.SELECT or not isinstance(root, exp.Query):
             raise _Lost("it is not a plain SELECT")
         if root.find(exp.Pivot, exp.Summarize, exp.Describe):
@@ -61,8 +61,8 @@ class _Tracer:
             root,
             dialect="duckdb",
             schema={
-                stand_in: {quoting.identifier(column): "unknown" for _, column in columns.values()}
-                for stand_in, columns in self._columns.items()
+                version: {quoting.identifier(column): "unknown" for _, column in columns.values()}
+                for version, columns in self._columns.items()
             },
             validate_qualify_columns=False,
         )
@@ -176,7 +176,7 @@ class _Tracer:
         yield inner, spelled.index(name)
 
 
-def _renames(query: Query, stand_ins: Mapping[str, str]) -> Iterator[tuple[Span, str]]:
+def _renames(query: Query, versions: Mapping[str, str]) -> Iterator[tuple[Span, str]]:
     """One-part names for the tables, since sqlglot knows only names of equal, small depth."""
     tokens = Tokens(query.text)
     words = [word.strip('"') for word in tokens.words]
@@ -187,13 +187,13 @@ def _renames(query: Query, stand_ins: Mapping[str, str]) -> Iterator[tuple[Span,
     shared = Counter(path[-1] for path in paths.values())
     aliases = {
         key: quoting.identifier(
-            stand_ins[key] if shared[path[-1]] > 1 and path[-1] not in qualifiers else path[-1]
+            versions[key] if shared[path[-1]] > 1 and path[-1] not in qualifiers else path[-1]
         )
         for key, path in paths.items()
     }
     for use in query.tables:
         key = names.key(use.name)
-        yield use.span, stand_ins[key] + ("" if use.aliased else f" AS {aliases[key]}")
+        yield use.span, versions[key] + ("" if use.aliased else f" AS {aliases[key]}")
         if use.at:
             yield use.at.span, ""
     for index in heads:

@@ -36,12 +36,12 @@ class Change:
     """The added files have just the schema's names and types, as DuckDB reads them."""
     snapshot_id: int = field(default_factory=new_snapshot_id)
 
-    def applied_to(self, standing: Scan | None) -> Scan:
-        if standing is None or self.replaces_all:
+    def applied_to(self, existing: Scan | None) -> Scan:
+        if existing is None or self.replaces_all:
             return Scan(self.schema, self.added, is_uniform=self.is_exact)
-        kept = (file for file in standing.files if file.path not in self.removed)
-        is_uniform = standing.is_uniform and self.fits(standing.schema)
-        return Scan(self.schema, (*kept, *self.added), standing.deletes, is_uniform)
+        kept = (file for file in existing.files if file.path not in self.removed)
+        is_uniform = existing.is_uniform and self.fits(existing.schema)
+        return Scan(self.schema, (*kept, *self.added), existing.deletes, is_uniform)
 
     def fits(self, schema: Schema) -> bool:
         return self.is_exact and schema.fields == self.schema.fields
@@ -85,8 +85,8 @@ def add_snapshot(
         schema_id=schema.schema_id,
         parent_snapshot_id=parent.snapshot_id if parent else None,
     )
-    standing = () if change.replaces_all else manifests.manifests_of(parent)
-    listed, unlisted = _carry_over(standing, change.removed)
+    existing = () if change.replaces_all else manifests.manifests_of(parent)
+    listed, unlisted = _carry_over(existing, change.removed)
     unlisted += [
         replace(file, snapshot_id=snapshot.snapshot_id, sequence_number=snapshot.sequence_number)
         for file in change.added
@@ -141,7 +141,7 @@ def _with_schema(table: Metadata, change: Change) -> tuple[Metadata, Schema]:
 
 
 def _carry_over(
-    standing: tuple[ManifestFile, ...], removed: frozenset[str]
+    existing: tuple[ManifestFile, ...], removed: frozenset[str]
 ) -> tuple[list[ManifestFile], list[DataFile]]:
     """The manifests that stay as they are, and the surviving files of those that do not."""
 
@@ -149,9 +149,9 @@ def _carry_over(
         count = (manifest.added_files_count or 0) + (manifest.existing_files_count or 0)
         return count < _FILES_IN_A_MANIFEST // 2
 
-    merging = sum(map(is_small, standing)) >= _MAX_MANIFESTS
+    merging = sum(map(is_small, existing)) >= _MAX_MANIFESTS
     listed, unlisted = [], []
-    for manifest in standing:
+    for manifest in existing:
         if manifest.content == Content.DATA and (
             (merging and is_small(manifest))
             or (removed and any(file.path in removed for file in manifests.files_in(manifest)))

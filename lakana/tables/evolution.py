@@ -28,7 +28,7 @@ class Absent(Enum):
 
 
 @dataclass(frozen=True)
-class Adding:
+class SchemaChangePolicy:
     """The rules for rows that join the standing ones."""
 
     absent: Absent
@@ -41,12 +41,12 @@ def evolve(
     old: Schema | None,
     last_id: int,
     columns: Sequence[Incoming],
-    adding: Adding | None = None,
+    policy: SchemaChangePolicy | None = None,
     docs: Mapping[str, str] | None = None,
 ) -> Schema:
-    """With no `adding`, the rows replace the table's. With no `docs`, the old ones stay."""
+    """With no `policy`, the rows replace the table's. With no `docs`, the old ones stay."""
     wanted = tuple(Field(0, column.name, False, column.type) for column in columns)
-    fields = _Evolver(last_id, adding).fields(old.fields if old else (), wanted, "")
+    fields = _Evolver(last_id, policy).fields(old.fields if old else (), wanted, "")
     if docs is not None:
         by_name = {name.lower(): doc for name, doc in docs.items()}
         fields = tuple(replace(field, doc=by_name.get(field.name.lower())) for field in fields)
@@ -54,24 +54,24 @@ def evolve(
 
 
 class _Evolver:
-    def __init__(self, last_id: int, adding: Adding | None) -> None:
-        self._ids, self._adding = itertools.count(last_id + 1), adding
+    def __init__(self, last_id: int, policy: SchemaChangePolicy | None) -> None:
+        self._ids, self._policy = itertools.count(last_id + 1), policy
 
     def fields(
         self, old: tuple[Field, ...], new: tuple[Field, ...], parent: str
     ) -> tuple[Field, ...]:
-        if not self._adding:
+        if not self._policy:
             return tuple(self._field(schema.find(old, f.name), f, parent + f.name) for f in new)
         result = []
         for field in old:
             if given := schema.find(new, field.name):
                 result.append(self._field(field, given, parent + field.name))
-            elif self._adding.absent is Absent.FILL:
+            elif self._policy.absent is Absent.FILL:
                 result.append(field)
-            elif self._adding.absent is Absent.REFUSE:
+            elif self._policy.absent is Absent.REFUSE:
                 raise ValidationError(
                     f"The query no longer gives the column {parent + field.name!r}. "
-                    f"Set `evolve_schema: true` to drop it, or {self._adding.remedy}."
+                    f"Set `evolve_schema: true` to drop it, or {self._policy.remedy}."
                 )
         added = (field for field in new if not schema.find(old, field.name))
         return (*result, *(self._field(None, field, parent + field.name) for field in added))
@@ -79,26 +79,26 @@ class _Evolver:
     def _field(self, old: Field | None, new: Field, path: str) -> Field:
         if old is None:
             return self._fresh(new, path)
-        kept = old if self._adding else replace(old, name=new.name, required=False)
+        kept = old if self._policy else replace(old, name=new.name, required=False)
         if new.type == schema.UNTYPED:
             return kept
         if not isinstance(new.type, str) and type(new.type) is type(old.type):
             parts = self.fields(schema.children(old.type), schema.children(new.type), path + ".")
             return replace(kept, type=schema.with_children(new.type, parts))
-        if not self._adding:
+        if not self._policy:
             if _promotes(old.type, new.type):
                 return replace(kept, type=new.type)
             return replace(self._fresh(new, path), doc=old.doc)
         both = _holding_both(old.type, new.type)
         if both and _promotes(old.type, both):
             return replace(kept, type=both)
-        if both and self._adding.may_rewrite and schema.decimal_parts(old.type):
+        if both and self._policy.may_rewrite and schema.decimal_parts(old.type):
             return replace(kept, id=next(self._ids), type=both)
         raise ValidationError(
             f"The column {path!r} is {schema.describe(old.type)} in the table and "
             f"{schema.describe(new.type)} in the new rows. "
             f"Cast it to {schema.to_duckdb(old.type)} if that loses nothing, "
-            f"or {self._adding.remedy}."
+            f"or {self._policy.remedy}."
         )
 
     def _fresh(self, field: Field, path: str) -> Field:

@@ -34,7 +34,7 @@ HOLDS = Keyspace("hold", Hold)
 CUTOFF = Keyspace("cutoff", int)
 
 
-class Overtaken(Conflict):
+class CommitConflict(Conflict):
     """What a write started from has changed, so it must be made again."""
 
 
@@ -57,4 +57,4 @@ def require_intact(state: State, stage: str) -> None:
     if stage_time(stage) < (state.get(CUTOFF) or 0) and not any(
         hold.stage == stage for hold in state.all(HOLDS)
     ):
-        raise Overtaken("Maintenance may have removed this write's staged files. Try again.")
+        raise CommitConflict("Maintenance may have removed this write's staged files. Try again.")

@@ -7,7 +7,7 @@ import pytest
 
 from lakana.engines.duck import Engine
 from lakana.engines.plan import Plan
-from lakana.engines.watch import Watch
+from lakana.engines.watchdog import Watchdog
 from lakana.errors import LakanaError, NotFound, ValidationError
 from lakana.settings import load
 from lakana.sql import functions
@@ -85,7 +85,7 @@ def test_it_is_refused_as_a_query_and_as_a_view(office, tmp_path, sql):
 def test_the_engine_refuses_too_should_the_parser_let_it_through(tmp_path, sql):
     own, out = tmp_path / "own.csv", tmp_path / "out.csv"
     own.write_text("word\nprivate\n")
-    with Engine(load()) as engine, engine.session(Watch(0)) as session:
+    with Engine(load()) as engine, engine.session(Watchdog(0)) as session:
         statement = session.use(Plan(sql.format(own=own, out=out)))
         with pytest.raises(LakanaError, match=r"disabled by configuration|has been locked"):
             session.rows(statement)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import duckdb
 
-from lakana.runs.usual_range import Point, expected
+from lakana.checks.usual_range import Point, expected
 
 AFTERWARDS = ("published", "left blocked", "accepted")
 

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from lakana import Client, storage
 from lakana.history.events import Event
-from lakana.publishing import by_hand
-from lakana.publishing.staged import Staged
 from lakana.tables import entries
 from lakana.tables.change import Change
+from lakana.write import manual_writes
+from lakana.write.updates import TableUpdate
 from tests.benchmarks.harness import LAKANA, MIB, Contender, saved
 
 
@@ -35,9 +35,11 @@ def _many_files(bench, count):
         copies = tuple(replace(first, path=f"{first.path}.{n}") for n in range(count - 1))
         for copy in copies:
             shutil.copyfile(storage.local(first.path), storage.local(copy.path))
-        return Staged(target, Change(target.metadata.schema(), target.metadata.spec(0), copies)), ()
+        return TableUpdate(
+            target, Change(target.metadata.schema(), target.metadata.spec(0), copies)
+        ), ()
 
-    by_hand.commit(scope, "s.t", stage, Event.TABLE_WRITTEN)
+    manual_writes.commit(scope, "s.t", stage, Event.TABLE_WRITTEN)
     flags = ("--keep-days=0", "--keep-last=1", "--older-than-hours=0")
 
     def results(output):

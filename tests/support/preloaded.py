@@ -8,7 +8,7 @@ for module in (
     "anyio._backends._asyncio",
     "lakana.cli.commands.serve",
     "lakana.cli.entry",
-    "lakana.publishing.loading",
+    "lakana.write.loading",
     "lakana.server.listening",
     "uvicorn.lifespan.off",
     "uvicorn.loops.auto",

@@ -1,0 +1,1 @@
+"""Builders, which say where an asset's rows come from. `registry` lists them."""

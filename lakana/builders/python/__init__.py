@@ -1,0 +1,1 @@
+"""Python assets: a function that runs in a process of its own."""

@@ -1,0 +1,1 @@
+"""SQL assets that run on Spark."""

@@ -1,0 +1,94 @@
+"""A query as Spark will run it: its text there, and the pinned files behind each of its names."""
+
+from dataclasses import dataclass, field
+
+from lakana import clock, names
+from lakana.builders.spark import files as spark_files
+from lakana.builders.spark import translation
+from lakana.engines.duck import Session
+from lakana.engines.plan import Plan
+from lakana.errors import PermissionDenied, ValidationError
+from lakana.external import locations
+from lakana.query.reader import Reader
+from lakana.sql import quoting
+from lakana.sql.query import Query, TableUse
+from lakana.tables import pruning, schema
+from lakana.tables.entries import TableEntry
+from lakana.tables.scan import Scan
+
+
+@dataclass(frozen=True)
+class SparkQuery:
+    sql: str
+    views: dict[str, "Scan | SparkQuery"]
+    """What each of the names in the text stands for."""
+    columns: translation.Columns = ()
+    """As DuckDB binds them. Empty for a query in Spark's own SQL."""
+    reads: list[TableEntry] = field(default_factory=list)
+
+
+def translated(reader: Reader, session: Session, query: Query) -> SparkQuery:
+    translation.vet(query)
+    views, reads = _inputs(reader, session, query, "duckdb")
+    column_names, kinds = session.describe(session.use(reader.query(query).plan))
+    session.use(Plan(""))
+    text = translation.renamed(query, list(views), quoting.identifier)
+    columns = {name: _columns(view) for name, view in views.items()}
+    sql = translation.translate(text, columns, session.describe)
+    return SparkQuery(sql, views, list(zip(column_names, map(str, kinds), strict=True)), reads)
+
+
+def as_written(reader: Reader, session: Session, query: Query) -> SparkQuery:
+    views, reads = _inputs(reader, session, query, "spark")
+    query = translation.with_aliases_known(query)
+    sql = translation.renamed(query, list(views), spark_files.quoted)
+    return SparkQuery(sql, views, reads=reads)
+
+
+def _inputs(
+    reader: Reader, session: Session, query: Query, dialect: str
+) -> tuple[dict[str, Scan | SparkQuery], list[TableEntry]]:
+    views: dict[str, Scan | SparkQuery] = {}
+    reads: dict[str, TableEntry] = {}
+    for use in query.tables:
+        if names.is_system(use.name):
+            raise _refusal(use, "is partly in the commit log")
+        found = reader.locate(use.name, use.at)
+        if reader.scope.rights.policies_on(use.name):
+            raise PermissionDenied(
+                f"{reader.scope.caller.name} has a row filter or mask on {use.name}, which Spark "
+                "cannot apply. Use `engine: duckdb`, or run as a principal that has none."
+            )
+        reads[names.key(use.name)], name = found.entry, f"lakana_{clock.new_id()}"
+        if found.entry.view:
+            views[name] = inner = translated(reader, session, found.entry.view.query)
+            reads |= {names.key(entry.name): entry for entry in inner.reads}
+        else:
+            rows = found.scan or locations.source(reader, found.entry)
+            views[name] = _checked(query, dialect, use, rows)
+    return views, list(reads.values())
+
+
+def _checked(query: Query, dialect: str, use: TableUse, rows: Scan | Plan) -> Scan:
+    if isinstance(rows, Plan):
+        raise _refusal(use, "has files without Iceberg's field ids")
+    if rows.deletes:
+        raise _refusal(use, "has delete files")
+    for column in rows.schema.fields:
+        is_left_out = not spark_files.is_readable(column)
+        if is_left_out and translation.may_use(query, dialect, use, column.name):
+            raise _refusal(use, f"has the column {column.name!r}, a {schema.describe(column.type)}")
+    return pruning.prune(rows, [use.filters])
+
+
+def _columns(view: Scan | SparkQuery) -> translation.Columns:
+    if isinstance(view, SparkQuery):
+        return view.columns
+    return [(column.name, schema.to_duckdb(column.type)) for column in view.schema.fields]
+
+
+def _refusal(use: TableUse, cause: str) -> ValidationError:
+    return ValidationError(
+        f"Spark cannot read {use.name} here, as it {cause}. Copy what you need of it with an "
+        "asset on DuckDB, and read that."
+    )

@@ -1,0 +1,1 @@
+"""Checks: declaring and compiling them, evaluating them, and what their results decide."""

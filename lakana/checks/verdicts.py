@@ -1,0 +1,68 @@
+"""What checks found, and what follows from it for the table. Nothing here does any I/O."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from lakana import clock
+from lakana.project.manifest import Check, OnFailure, Tolerance
+from lakana.results.runs import Outcome
+from lakana.write.commit import Verdict
+
+
+@dataclass(frozen=True)
+class CheckEvaluation:
+    check: Check
+    outcome: Outcome
+    failing_rows: int | None = None
+    error: str | None = None
+    note: str | None = None
+    policy_note: str | None = None
+    snapshots: Mapping[str, int | None] = field(default_factory=dict)
+    """By table id, the snapshots that the check read."""
+    met_a_kept_table: bool = False
+    metric: Mapping[str, object] | None = None
+    """For an anomaly check, its own columns of `system.metrics`."""
+    finished_at: datetime = field(default_factory=clock.now)
+
+    @property
+    def stops_the_task(self) -> bool:
+        if self.outcome is Outcome.ERRORED:
+            return self.check.on_failure is not OnFailure.WARN
+        return self.outcome is Outcome.FAILED
+
+    @property
+    def blocks(self) -> bool:
+        return self.stops_the_task and self.check.on_failure is not OnFailure.KEEP
+
+
+def is_tolerated(tolerance: Tolerance, failing: int, total: int) -> bool:
+    if tolerance.is_percent:
+        return failing * 100 <= round(tolerance.amount * total, 6)
+    return failing <= tolerance.amount
+
+
+def judge(check: Check, failing: int, total: int) -> CheckEvaluation:
+    """`total` is the number of rows that a tolerance in percent is taken of."""
+    if not failing:
+        return CheckEvaluation(check, Outcome.PASSED, 0)
+    if check.tolerate and is_tolerated(check.tolerate, failing, total):
+        limit = f"{check.tolerate.amount:g}{'%' * check.tolerate.is_percent}"
+        return CheckEvaluation(
+            check, Outcome.WARNED, failing, note=f"within the tolerance of {limit}"
+        )
+    warns = check.on_failure is OnFailure.WARN
+    return CheckEvaluation(check, Outcome.WARNED if warns else Outcome.FAILED, failing)
+
+
+def verdict(evaluations: Sequence[CheckEvaluation]) -> tuple[Verdict, CheckEvaluation | None]:
+    """With the finding that decided it. Block outranks keep."""
+    stopping = [evaluation for evaluation in evaluations if evaluation.stops_the_task]
+    if blocking := next((evaluation for evaluation in stopping if evaluation.blocks), None):
+        return Verdict.WITHHOLD, blocking
+    # A check that only met another project's kept table says nothing about this one.
+    if keeping := next(
+        (evaluation for evaluation in stopping if not evaluation.met_a_kept_table), None
+    ):
+        return Verdict.PUBLISH_AS_KEPT, keeping
+    return (Verdict.PUBLISH_UNCHECKED, stopping[0]) if stopping else (Verdict.PUBLISH, None)

@@ -1,0 +1,124 @@
+"""lakana.yaml, for one environment. The sections of the others are validated all the same."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from lakana import names
+from lakana.compiler import options
+from lakana.compiler.catalogs import read_catalogs
+from lakana.compiler.jobs import read_jobs
+from lakana.project import document, locate, values
+from lakana.project.document import Node
+from lakana.project.manifest import Job, OnFailure, OutsideCatalog
+from lakana.project.problems import Report
+from lakana.project.sources import source
+from lakana.records import Record
+from lakana.settings import Settings
+
+_REQUIRABLE = ("description", "owner", "tags", "columns")
+
+
+class Config(Record, frozen=True):
+    repository: str = ""
+    sources: tuple[str, ...] | None = None
+    """None if they could not be read, so that no path is blamed for that."""
+    defaults: dict[str, Any] = {}
+    required_fields: tuple[str, ...] = ()
+    column_docs: bool = False
+    properties: dict[str, str] = {}
+    on_failure: OnFailure | None = None
+    jobs: tuple[Job, ...] = ()
+    catalogs: dict[str, OutsideCatalog] = {}
+    mirror: str | None = None
+
+
+def read_config(
+    data: bytes, environment: str, assets: Sequence[str], settings: Settings, report: Report
+) -> Config:
+    root = locate.load(data, report)
+    overlays = report.attempt(locate.overlays, root)
+    if overlays is None:
+        return _resolve(root, assets, settings, report)
+    _resolve(root, assets, None, report, complete=False)
+    for name, overlay in overlays.items():
+        report.attempt(locate.environment_name, name, overlay.line)
+        _check_overlay(name, overlay, root, report)
+        _resolve(document.merged(root, overlay), assets, None, report, complete=False)
+    return _resolve(locate.for_environment(root, environment), assets, settings, report)
+
+
+def _check_overlay(name: str, overlay: Node, root: Node, report: Report) -> None:
+    if nested := overlay.get("environments"):
+        report.add(nested.line, "Environments do not nest. Move these to the top level.")
+    known, changed = (_job_nodes(section) for section in (root, overlay))
+    for job in changed.keys() - known.keys():
+        report.add(
+            changed[job].line,
+            f"The environment {name} may change a job, but not add {job!r}."
+            f"{names.suggestion(job, known)} Define it under the top-level jobs.",
+        )
+
+
+def _job_nodes(section: Node) -> dict[str, Node]:
+    jobs = section.get("jobs")
+    return jobs.value if jobs and isinstance(jobs.value, dict) else {}
+
+
+def _resolve(
+    root: Node, assets: Sequence[str], caps: Settings | None, report: Report, complete: bool = True
+) -> Config:
+    def section(readers: dict[str, values.Reader]) -> values.Reader:
+        return lambda node: values.fields(node, readers, report)
+
+    asset_readers = options.asset_readers(caps)
+    readers: dict[str, values.Reader] = {
+        "repo": locate.repository,
+        "lake": values.name,
+        "sources": values.list_of(source),
+        "defaults": section({key: asset_readers[key] for key in options.DEFAULT_KEYS}),
+        "requirements": section(
+            {"fields": values.list_of(values.choice(_REQUIRABLE)), "column_docs": values.flag}
+        ),
+        "properties": _properties,
+        "checks": section({"on_failure": _default_on_failure}),
+        "jobs": lambda node: read_jobs(node, assets, report),
+        "catalogs": lambda node: read_catalogs(node, report),
+        "mirror": values.name,
+        "environments": values.itself,
+    }
+    found = values.fields(root, readers, report)
+    catalogs, mirror = found.get("catalogs", {}), found.get("mirror")
+    if mirror:
+        mirror = next((name for name in catalogs if names.key(name) == names.key(mirror)), None)
+    if complete and "mirror" in found and not mirror:
+        report.add(
+            root.line_of("mirror"),
+            f"mirror is {found['mirror']!r}, which is not a catalog."
+            f"{names.suggestion(found['mirror'], catalogs)} Add it under catalogs.",
+        )
+    if complete and not root.get("repo"):
+        report.add(1, "The project has no name. Add a line like `repo: shop`.")
+    requirements = found.get("requirements", {})
+    return Config(
+        repository=found.get("repo", ""),
+        sources=found.get("sources") if root.get("sources") else (),
+        defaults=found.get("defaults", {}),
+        required_fields=requirements.get("fields", ()),
+        column_docs=requirements.get("column_docs", False),
+        properties=found.get("properties", {}),
+        on_failure=found.get("checks", {}).get("on_failure"),
+        jobs=found.get("jobs", ()),
+        catalogs=catalogs,
+        mirror=mirror,
+    )
+
+
+def _properties(node: Node) -> dict[str, str]:
+    # An empty one is refused: it is most likely `channel: #shop`, which YAML takes as a comment.
+    return {key: values.literal(entry) for key, entry in values.entries(node).items()}
+
+
+def _default_on_failure(node: Node) -> OnFailure:
+    if node.value in (OnFailure.KEEP, OnFailure.QUARANTINE):
+        raise values.wrong(node, f"Use block or warn: {node.value} is chosen check by check.")
+    return values.choice((OnFailure.BLOCK, OnFailure.WARN))(node)

@@ -1,0 +1,53 @@
+"""Runs, tasks, check results and logs, read back from the system tables."""
+
+from collections import defaultdict
+
+from msgspec.structs import asdict, replace
+
+from lakana import names
+from lakana.query.history import History, where
+from lakana.results.runs import CheckResult, LogLine, Notification, Run, RunSummary, Task
+from lakana.sql import quoting
+
+
+def summaries(history: History, limit: int, **equal: str | None) -> list[RunSummary]:
+    environment = quoting.text(history.scope.environment.name)
+    return history.ask(
+        f"SELECT run_id AS id, {environment} AS environment, * FROM system.runs "
+        f"WHERE {where(**equal)} ORDER BY created_at DESC LIMIT {limit}",
+        RunSummary,
+    )
+
+
+def run(history: History, run_id: str) -> Run:
+    (summary,) = summaries(history, 1, run_id=run_id)
+    of_run = f"WHERE run_id = {quoting.text(run_id)}"
+    checks = defaultdict(list)
+    for result in check_results(history, None, run_id=run_id):
+        checks[names.key(result.table)].append(result)
+    tasks = history.ask(f"FROM system.tasks {of_run} ORDER BY position", Task)
+    notifications = f"FROM system.notifications {of_run} ORDER BY created_at"
+    return Run(
+        **asdict(summary),
+        notifications=tuple(history.ask(notifications, Notification) if summary.job else ()),
+        tasks=tuple(replace(task, checks=tuple(checks[names.key(task.asset)])) for task in tasks),
+    )
+
+
+def check_results(history: History, limit: int | None, **equal: str | None) -> list[CheckResult]:
+    """The latest run's first."""
+    return history.ask(
+        """SELECT table_name || '/' || check_name AS name, table_name AS "table", """
+        f"""check_name AS "check", * FROM system.check_results WHERE {where(**equal)} """
+        "ORDER BY max(finished_at) OVER (PARTITION BY run_id) DESC, run_id, table_name, check_name "
+        + ("" if limit is None else f"LIMIT {limit}"),
+        CheckResult,
+    )
+
+
+def logs(history: History, run_id: str, asset: str | None) -> list[LogLine]:
+    return history.ask(
+        f"FROM system.task_logs WHERE {where(run_id=run_id, asset=asset)} "
+        "ORDER BY logged_at, asset, attempt, line",
+        LogLine,
+    )

@@ -1,0 +1,135 @@
+"""A caller's query, as a stream of Arrow batches, within its time limit and counted as a read."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from lakana import durations
+from lakana.access.scope import Scope
+from lakana.engines.duck import Engine
+from lakana.engines.plan import Plan
+from lakana.engines.watchdog import TimedOut, Watchdog
+from lakana.errors import LakanaError, ValidationError
+from lakana.history import events, fold
+from lakana.query.reader import Reader, Reading
+from lakana.results.access import Action
+from lakana.sql import quoting
+from lakana.sql.parse import QueryRefused, analysis, parse
+from lakana.sql.query import Form, Query
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+T = TypeVar("T")
+_BATCH_ROWS = 65_536
+
+
+def parsed(scope: Scope, text: str) -> Query:
+    scope.rights.require(Action.SUBMIT_QUERY)
+    try:
+        return parse(text, max_chars=scope.settings.query_limits__max_statement_chars)
+    except QueryRefused as error:
+        if "\n" in text.strip():
+            error.args = (f"Line {error.line}: {error}",)
+        raise
+
+
+def reading_of(reader: Reader, query: Query) -> Reading:
+    if query.form is Form.SHOW_TABLES:
+        listed = quoting.texts(entry.name for entry in reader.scope.readable_tables())
+        return Reading(Plan(f"SELECT unnest({listed}::VARCHAR[]) AS name"), {})
+    reading = reader.query(query)
+    if query.form is Form.EXPLAIN and (asked := analysis(reading.plan.sql)):
+        from lakana.query import profiles
+
+        with reader.engine.session(reader.watchdog) as session:
+            return replace(reading, plan=profiles.analyzed(session, reading.plan, asked))
+    return reading
+
+
+def time_limit(scope: Scope, asked: float | None) -> float:
+    most = scope.settings.query_limits__timeout_seconds
+    if asked is not None and not 0 < asked <= most:
+        raise ValidationError(
+            f"The timeout must be above 0 and at most {durations.describe(most)}, which is "
+            "LAKANA_QUERY_LIMITS__TIMEOUT_SECONDS."
+        )
+    return asked or most
+
+
+def stream(
+    scope: Scope,
+    read: Callable[[Reader], Reading],
+    *,
+    max_rows: int | None = None,
+    timeout: float | None = None,
+) -> "pa.RecordBatchReader":
+    """Raises here if the query cannot begin. It counts as a read once the stream is at its end."""
+    import pyarrow as pa
+
+    if max_rows is not None and max_rows < 0:
+        raise ValidationError("The most rows to give cannot be negative.")
+    batches = _batches(scope, read, max_rows, time_limit(scope, timeout))
+    return pa.RecordBatchReader.from_batches(next(batches), batches)
+
+
+def count(scope: Scope, reading: Reading) -> None:
+    lake, log = scope.environment.lake, scope.environment.log
+    if not reading.tables:
+        return
+    try:
+        log.commit(lambda t: events.count_reads(t, scope.caller.name, reading.tables.values()))
+    except LakanaError as error:
+        if not lake.said_reads_are_uncounted:
+            lake.said_reads_are_uncounted = True
+            logging.getLogger("lakana").warning("This read was not counted. %s", error)
+    else:
+        fold.fold_if_due(lake, log, scope.settings)
+
+
+def _batches(
+    scope: Scope, read: Callable[[Reader], Reading], max_rows: int | None, seconds: float
+) -> Iterator[Any]:
+    """The schema first, then the batches."""
+    watchdog, left = Watchdog(scope.settings.query_limits__kill_grace_seconds), seconds
+
+    def watched(work: Callable[[], T]) -> T:
+        # Only the engine's time counts, so that a slow consumer does not fail the query.
+        nonlocal left
+        began = time.monotonic()
+        try:
+            with watchdog.limit(left):
+                return watchdog.run(work)
+        except TimedOut:
+            raise TimedOut(seconds) from None
+        finally:
+            left -= time.monotonic() - began
+
+    with ExitStack() as stack:
+        engine = stack.enter_context(Engine(scope.settings))
+        session = stack.enter_context(engine.session(watchdog))
+
+        def begin() -> tuple[Reading, Any]:
+            reading = read(Reader(scope, engine, watchdog))
+            sql = session.use(reading.plan)
+            with session.guarded():
+                size = min(_BATCH_ROWS, max_rows or _BATCH_ROWS)
+                return reading, session.connection.sql(sql).to_arrow_reader(size)
+
+        def fetch() -> Any:
+            with session.guarded():
+                return next(source, None)
+
+        reading, arrow = watched(begin)
+        source, given = iter(arrow), 0
+        batch = watched(fetch)
+        yield arrow.schema
+        while batch is not None:
+            batch = batch if max_rows is None else batch.slice(0, max_rows - given)
+            given += len(batch)
+            yield batch
+            batch = None if given == max_rows else watched(fetch)
+    count(scope, reading)

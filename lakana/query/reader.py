@@ -1,0 +1,277 @@
+"""The one way from a table's name to its rows. Grants, marks and policies are all applied here."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+import system_tables
+from lakana import clock, names
+from lakana.access.scope import Scope, with_tables_under_views
+from lakana.engines import plan as plans
+from lakana.engines.duck import Engine
+from lakana.engines.plan import Plan
+from lakana.engines.watchdog import Watchdog
+from lakana.errors import Conflict, NotFound, QueryFailed, ValidationError
+from lakana.external import sources
+from lakana.history.system import short_name
+from lakana.query import policies, system
+from lakana.results.access import Action
+from lakana.results.tables import TableKind
+from lakana.sql import constants, quoting
+from lakana.sql.query import Comparison, Query, Span, TableUse, TimeTravel
+from lakana.tables import entries, metadata, pruning, scan
+from lakana.tables.entries import TableEntry
+from lakana.tables.metadata import Metadata, Snapshot
+from lakana.tables.scan import Scan
+from lakana.tables.staging import Pin
+
+_MAX_VIEW_DEPTH = 50
+
+
+class KeptTable(Conflict):
+    """A task or check may not read this table until its owner's checks pass."""
+
+
+@dataclass(frozen=True)
+class TableVersion:
+    """What to read in place of a table's published state, such as its staged one."""
+
+    entry: TableEntry
+    scan: Scan | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    plan: Plan
+    tables: Mapping[str, TableEntry]
+    """By key, every table and view that it reads, each with the snapshot that it gets."""
+    under_policy: tuple[str, ...] = ()
+
+    @property
+    def pins(self) -> dict[str, Pin]:
+        return {key: Pin(entry.id, entry.snapshot_id) for key, entry in self.tables.items()}
+
+
+@dataclass(frozen=True)
+class Reader:
+    scope: Scope
+    engine: Engine
+    watchdog: Watchdog
+    versions: Mapping[str, TableVersion] = field(default_factory=dict)
+    pins: Mapping[str, Pin] = field(default_factory=dict)
+    """By key, the snapshots to read in place of the current ones, published or not."""
+    repository: str | None = None
+    """The project whose task this is. A task reads no kept table, and no `check_rows`."""
+    is_check: bool = False
+    """A check may read its own project's kept tables."""
+    sources: Sequence[str] = ()
+    is_own_sql: bool = False
+    """Lakana wrote the query, so the files of a system table need not be out of its reach."""
+    restricted: dict[object, Plan] = field(default_factory=dict)
+
+    def query(self, query: Query) -> Reading:
+        planner = _Planner(self)
+        return planner.finish(planner.render(query, ()))
+
+    def table(self, name: str) -> Reading:
+        planner = _Planner(self)
+        planner.need(name, plans.relation(name), (), ())
+        return planner.finish(f"SELECT * FROM {plans.spelled(plans.relation(name))}")
+
+    def entry(self, name: str) -> TableEntry | None:
+        version = self.versions.get(names.key(name))
+        return version.entry if version else entries.lookup(self.scope.state, name)
+
+    def locate(self, name: str, at: TimeTravel | None = None) -> TableVersion:
+        """The state of the table that this reader gets, before any policy."""
+        key = names.key(name)
+        self.scope.rights.require(Action.READ_TABLE, name)
+        if key in self.versions and at is None:
+            return self.versions[key]
+        if not entries.lookup(self.scope.state, name):
+            raise _absent(self.scope, name)
+        entry, pin = self.scope.table(name), self.pins.get(key)
+        message = entry.state_message(self.scope.environment) or ""
+        if entry.not_published and not (pin and pin.snapshot_id and at is None):
+            raise Conflict(message)
+        if entry.kept and self.repository:
+            owned = names.key(entry.kept.repository) == names.key(self.repository)
+            if not (owned and self.is_check):
+                raise KeptTable(message)
+        if entry.kind is TableKind.ARTIFACT:
+            raise ValidationError(
+                f"{entry.name} is an artifact, which has no rows. Use `lakana artifact download`."
+            )
+        if pin and pin.table_id != entry.id:
+            raise Conflict(f"{entry.name} was made anew after it was checked. Run again.")
+        if entry.metadata_location is None:
+            if at:
+                raise ValidationError(f"{entry.name} has no snapshots in this lake. Leave out AT.")
+            return TableVersion(entry)
+        table, snapshot = metadata.read(entry.metadata_location), None
+        if at:
+            snapshot = _travel(self.scope, entry.name, table, at)
+        elif pin and pin.snapshot_id not in (None, entry.snapshot_id):
+            snapshot = table.snapshot(pin.snapshot_id)
+            if snapshot is None:
+                raise Conflict(f"The snapshot of {entry.name} that was checked is gone. Run again.")
+        if snapshot:
+            entry = entry.at(snapshot)
+        return TableVersion(entry, scan.scan_of(entry.name, table, snapshot))
+
+
+class _Planner:
+    """Gathers the relations of one statement. A scan waits until all its uses are known."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
+        self.tables: dict[str, TableEntry] = {}
+        self.under_policy: list[str] = []
+        self._relations: dict[tuple[str, ...], Plan | Scan] = {}
+        self._uses: dict[str, list[Sequence[Comparison]]] = {}
+        self._folders: list[str] = []
+
+    def finish(self, sql: str) -> Reading:
+        relations: dict[tuple[str, ...], str] = {}
+        files: dict[str, int | None] = {}
+        for parts, found in self._relations.items():
+            if isinstance(found, Scan):
+                found = self.reader.engine.scanning(pruning.prune(found, self._uses[_key(parts)]))
+            relations[parts] = found.sql
+            files.update(found.files)
+            self._folders += found.folders
+        plan = Plan(sql, relations, files, tuple(self._folders))
+        return Reading(plan, self.tables, tuple(self.under_policy))
+
+    def render(self, query: Query, inside: tuple[str, ...]) -> str:
+        """The query as written, but for the names that DuckDB cannot resolve by itself."""
+        edits: list[tuple[Span, str]] = []
+        for use in query.tables:
+            parts = plans.relation(use.name)
+            if use.at:
+                parts = self._apart()
+                edits += [(use.span, _renamed(parts, use)), (use.at.span, "")]
+            self.need(use.name, parts, use.filters, inside, use.at)
+        for span in query.reserved:
+            namespace = query.text[span.start : span.end].strip('"')
+            edits.append((span, quoting.identifier(plans.set_aside(namespace))))
+        for file in query.files:
+            path, folder = sources.resolve(self.reader.scope, self.reader.sources, file.path)
+            self._folders.append(folder)
+            edits.append((file.span, quoting.text(path)))
+        for call in query.check_rows:
+            from lakana.checks import failing_rows
+
+            found, parts = failing_rows.plan(self.reader, call.run, call.check), self._apart()
+            self._relations[parts] = policies.copied(self.reader, found.plan)
+            self.tables.update(found.tables)
+            edits.append(
+                (call.span, plans.spelled(parts) + ("" if call.aliased else " check_rows"))
+            )
+        return query.spliced(edits)
+
+    def need(
+        self,
+        name: str,
+        parts: tuple[str, ...],
+        filters: Sequence[Comparison],
+        inside: tuple[str, ...],
+        at: TimeTravel | None = None,
+    ) -> None:
+        self._uses.setdefault(_key(parts), []).append(filters)
+        if parts in self._relations:
+            return
+        if names.key(name) in inside or len(inside) > _MAX_VIEW_DEPTH:
+            path = " -> ".join((*inside[-5:], name))
+            raise ValidationError(f"These views read themselves or nest too deep: {path}. Fix one.")
+        inside = (*inside, names.key(name))
+        if names.is_system(name):
+            self._relations[parts] = self._system(name, inside, at)
+            return
+        found = self.reader.locate(name, at)
+        self.tables[names.key(name)] = found.entry
+        if self.reader.scope.rights.policies_on(name):
+            self._relations[parts] = self._restricted(found, inside)
+        else:
+            self._relations[parts] = self._whole(found, inside)
+
+    def _whole(self, found: TableVersion, inside: tuple[str, ...]) -> Plan | Scan:
+        if found.scan is not None:
+            return found.scan
+        if found.entry.view:
+            return Plan(self.render(found.entry.view.query, inside))
+        from lakana.external import locations
+
+        return locations.source(self.reader, found.entry)
+
+    def _restricted(self, found: TableVersion, inside: tuple[str, ...]) -> Plan:
+        reader, inner = self.reader, _Planner(self.reader)
+        if found.scan is not None and names.key(found.entry.name) in reader.pins:
+            found = replace(found, scan=policies.without_new_columns(reader.scope, found))
+        whole = inner._whole(found, inside)
+        whole = reader.engine.scanning(whole) if isinstance(whole, Scan) else whole
+        plan = inner.finish(whole.sql).plan.reaching(whole.files, *whole.folders)
+        self.tables.update(inner.tables)
+        self.under_policy += [found.entry.name, *inner.under_policy]
+        memo = (found.entry.name, plan.sql, *plan.relations.values())
+        if memo not in reader.restricted:
+            reader.restricted[memo] = policies.restrict(reader, found.entry.name, plan)
+        return reader.restricted[memo]
+
+    def _system(self, name: str, inside: tuple[str, ...], at: TimeTravel | None) -> Plan:
+        short = short_name(name)
+        if at:
+            raise ValidationError(f"{name} keeps no past states. Filter on its times instead.")
+        if system_tables.folders()[short] == "views":
+            return Plan(self.render(system.view(short), inside))
+        return system.rows(self.reader, short)
+
+    def _apart(self) -> tuple[str, ...]:
+        return ("lakana.", clock.new_id())
+
+
+def reached(reader: Reader, tables: Iterable[str]) -> dict[str, TableEntry | None]:
+    """By key, these tables and those under the views among them, with no file read."""
+    return with_tables_under_views(tables, reader.entry)
+
+
+def _absent(scope: Scope, name: str) -> NotFound:
+    from lakana.history import deployments
+
+    if owner := deployments.owners(scope.state).get(names.key(name)):
+        command = f"lakana run --select {names.for_shell(name)}{scope.environment.flag}"
+        return NotFound(
+            f"{name} is not built yet, though the project {owner} deploys it. Run `{command}`."
+        )
+    return scope.unknown_table(name)
+
+
+def _key(parts: tuple[str, ...]) -> str:
+    return names.key(".".join(parts))
+
+
+def _renamed(parts: tuple[str, ...], use: TableUse) -> str:
+    alias = "" if use.aliased else f" AS {quoting.identifier(use.name.rpartition('.')[2])}"
+    return plans.spelled(parts) + alias
+
+
+def _travel(scope: Scope, name: str, table: Metadata, at: TimeTravel) -> Snapshot:
+    by_version = at.unit.upper() == "VERSION"
+    cast = f"CAST({quoting.subquery(at.value)} AS {'BIGINT' if by_version else 'TIMESTAMPTZ'})"
+    try:
+        value = constants.evaluate(f"SELECT {cast}")[0][0]
+    except QueryFailed:
+        value = None
+    if value is None:
+        wanted = "a snapshot id" if by_version else "a time, such as TIMESTAMP '2026-01-31 08:00'"
+        raise ValidationError(f"AT ({at.unit} => {at.value}) of {name} needs {wanted}.")
+    if isinstance(value, datetime):
+        snapshot = table.published_at(clock.millis(value))
+    else:
+        snapshot = table.snapshot(value)
+    history = f"See `lakana table history {names.for_shell(name)}{scope.environment.flag}`."
+    if snapshot is None:
+        raise NotFound(f"{name} has no snapshot at {value}, or it has expired. {history}")
+    if not table.was_published(snapshot):
+        raise Conflict(f"The snapshot {value} of {name} was never published. {history}")
+    return snapshot

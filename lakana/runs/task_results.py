@@ -1,0 +1,193 @@
+"""The publish of write-audit-publish: a task's tables, state, results and events in one commit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+
+from lakana import clock, names
+from lakana.access import refusals
+from lakana.attempts import Attempt, Execution
+from lakana.checks.verdicts import CheckEvaluation
+from lakana.errors import Conflict
+from lakana.history import events, runs
+from lakana.history.events import Event
+from lakana.history.runs import TaskEntry
+from lakana.lake.state import Transaction
+from lakana.results.runs import Outcome, TaskStatus
+from lakana.runs import lifecycle, messages
+from lakana.tables import entries
+from lakana.tables.staging import Pin
+from lakana.write.commit import AppliedUpdate, Verdict, Write, publish
+
+
+class EndedAlready(Conflict):
+    """An earlier commit of this task landed, although its answer was lost."""
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    attempt: Attempt
+    evaluations: tuple[CheckEvaluation, ...] = ()
+    writes: tuple[Write, ...] = ()
+    """Its own table's first."""
+    is_skipped: bool = False
+    pins: Mapping[str, Pin] = field(default_factory=dict)
+    held_back: str | None = None
+    """Why a task that did nothing wrong is not published."""
+
+    @property
+    def fails(self) -> bool:
+        return any(evaluation.stops_the_task for evaluation in self.evaluations)
+
+
+def commit(execution: Execution, conclusions: Sequence[TaskResult]) -> list[TaskEntry]:
+    writes = [write for result in conclusions for write in result.writes]
+
+    def record(transaction: Transaction, all_applied: Sequence[AppliedUpdate]) -> list[TaskEntry]:
+        left = iter(all_applied)
+        landed = [[next(left) for _ in result.writes] for result in conclusions]
+        return [
+            _record(transaction, result, own[0] if own else None)
+            for result, own in zip(conclusions, landed, strict=True)
+        ]
+
+    tasks = publish(execution.scope.environment, writes, record, execution.engine.copies)
+    added = (file for w in writes if w.staged.change for file in w.staged.change.added)
+    execution.engine.uploaded({file.path: file.size for file in added})
+    return tasks
+
+
+def defer(result: TaskResult) -> TaskEntry:
+    """For a task that was skipped whole. Its record rides with a later commit, or the run's end."""
+    result.attempt.scope.environment.log.defer(lambda t: _record(t, result, None))
+    return _task(result, None)
+
+
+def record_log(transaction: Transaction, attempt: Attempt, last: str | None) -> None:
+    run = attempt.execution.run
+    lines = [*attempt.lines, *([(clock.now(), last)] if last else [])]
+    for number, (logged_at, message) in enumerate(lines, attempt.lines_recorded):
+        transaction.record(
+            "task_logs",
+            run_id=run.id,
+            asset=attempt.step.asset,
+            attempt=attempt.number,
+            line=number,
+            message=message,
+            run_as=run.actor.name,
+            triggered_by=run.triggered_by,
+            logged_at=logged_at,
+        )
+    for refusal in attempt.refusals:
+        who, table = run.actor.name, attempt.step.asset
+        refusals.record(transaction, who, table, refusal, operation="task", run_id=run.id)
+
+
+def _record(
+    transaction: Transaction, result: TaskResult, applied: AppliedUpdate | None
+) -> TaskEntry:
+    attempt, claim = result.attempt, result.attempt.execution.claim
+    lifecycle.require(transaction.state, claim)
+    if runs.task_of(transaction.state, claim.run, attempt.step).status.is_final:
+        raise EndedAlready(f"The task {attempt.step.asset} has ended already.")
+    attempt.watchdog.check()  # an abandoned attempt that wakes later publishes nothing
+    task = lifecycle.set_task(transaction, claim, attempt.step, _task(result, applied))
+    for evaluation in result.evaluations:
+        _record_evaluation(transaction, attempt, evaluation, task, applied)
+    if applied:
+        _audit(transaction, result, applied)
+    events.count_reads(transaction, claim.run.actor.name, attempt.reads, attempt.step.asset)
+    written = "" if task.rows_written is None else f", {names.counted(task.rows_written, 'row')}"
+    record_log(transaction, attempt, task.error_message or f"The task {task.status}{written}.")
+    return task
+
+
+def _task(result: TaskResult, applied: AppliedUpdate | None) -> TaskEntry:
+    attempt = result.attempt
+    status = TaskStatus.SKIPPED if result.is_skipped else TaskStatus.SUCCEEDED
+    if result.fails or result.held_back:
+        status = TaskStatus.FAILED if result.fails else TaskStatus.CANCELLED
+    table = (applied and applied.after) or entries.lookup(attempt.scope.state, attempt.key)
+    published = table if applied and not applied.rollback else None
+    warnings = [f for f in result.evaluations if f.outcome is not Outcome.PASSED]
+    notes = [
+        messages.warning(evaluation) for evaluation in warnings if not evaluation.stops_the_task
+    ]
+    failure = messages.failure(attempt, result.evaluations, applied) if result.fails else None
+    return TaskEntry(
+        status,
+        attempt.number,
+        started_at=attempt.started_at,
+        finished_at=clock.now(),
+        rows_written=result.writes[0].staged.rows_written if result.writes else None,
+        table_id=table.id if table else None,
+        snapshot_id=published.snapshot_id if published else None,
+        row_count=published.row_count if published else None,
+        error_message=failure,
+        note=result.held_back or "; ".join(notes) or None,
+        pins=dict(result.pins),
+    )
+
+
+def _record_evaluation(
+    transaction: Transaction,
+    attempt: Attempt,
+    evaluation: CheckEvaluation,
+    task: TaskEntry,
+    applied: AppliedUpdate | None,
+) -> None:
+    check = evaluation.check
+    about = {
+        "run_id": attempt.execution.run.id,
+        "table_name": attempt.step.asset,
+        "table_id": task.table_id,
+        "check_name": check.name,
+    }
+    transaction.record(
+        "check_results",
+        **about,
+        path=check.path,
+        on_failure=check.on_failure,
+        outcome=evaluation.outcome,
+        failing_rows=evaluation.failing_rows,
+        error=evaluation.error,
+        rollback_outcome=applied.rollback if applied and evaluation.stops_the_task else None,
+        policy_note=evaluation.policy_note,
+        note=evaluation.note,
+        snapshots=msgspec.json.encode(evaluation.snapshots).decode()
+        if evaluation.failing_rows
+        else None,
+        finished_at=evaluation.finished_at,
+    )
+    if evaluation.metric:
+        published = bool(applied and not applied.rollback)
+        transaction.record(
+            "metrics",
+            **about,
+            **evaluation.metric,
+            published=published,
+            accepted=False,
+            recorded_at=evaluation.finished_at,
+        )
+
+
+def _audit(transaction: Transaction, result: TaskResult, applied: AppliedUpdate) -> None:
+    write, run = result.writes[0], result.attempt.execution.run
+    if write.verdict is Verdict.WITHHOLD:
+        event = Event.TABLE_ROLLED_BACK
+    elif write.verdict is Verdict.PUBLISH_AS_KEPT:
+        event = Event.TABLE_KEPT
+    elif write.verdict is Verdict.PUBLISH and applied.before and applied.before.kept:
+        event = Event.TABLE_KEPT_CLEARED
+    else:
+        return
+    events.audit(
+        transaction,
+        event,
+        run.actor.name,
+        write.staged.target.name,
+        run_id=run.id,
+        check=write.mark.check if write.mark else None,
+        rollback_outcome=applied.rollback,
+    )

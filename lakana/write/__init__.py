@@ -1,0 +1,1 @@
+"""Writes: staging a table's next state, and the one commit that publishes it."""
