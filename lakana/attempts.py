@@ -12,9 +12,9 @@ from lakana.engines.watchdog import Watchdog
 from lakana.errors import LakanaError, PermissionDenied
 from lakana.history.runs import RunEntry, Step
 from lakana.project.manifest import Asset, Check, Manifest
-from lakana.query.reader import Reader, Reading, TableVersion
+from lakana.query.reader import Reader, Reading
 from lakana.runs.lifecycle import Claim
-from lakana.tables.entries import Mark, TableEntry
+from lakana.tables.entries import Mark, TableEntry, TableVersion
 from lakana.tables.staging import Pin
 from lakana.write.updates import TableUpdate
 

@@ -10,7 +10,7 @@ from lakana.errors import Conflict, PermissionDenied
 from lakana.history import deployments
 from lakana.project.manifest import Check, Manifest, Materialize, OnFailure
 from lakana.query import history
-from lakana.query.reader import Reader, Reading, TableVersion, reached
+from lakana.query.reader import Reader, Reading, reached
 from lakana.records import Record
 from lakana.results.access import Action
 from lakana.results.runs import Outcome
@@ -19,7 +19,7 @@ from lakana.sql import quoting
 from lakana.sql.parse import parse
 from lakana.sql.query import Query
 from lakana.tables import entries, metadata
-from lakana.tables.entries import TableEntry, View
+from lakana.tables.entries import TableEntry, TableVersion, View
 from lakana.tables.staging import Pin
 
 QUARANTINE_RUN, QUARANTINE_CHECKS, QUARANTINE_TIME = "_run_id", "_failed_checks", "_quarantined_at"
@@ -39,10 +39,14 @@ class _Result(Record, frozen=True):
         return f"{self.table_name}/{self.check_name}"
 
 
+def resolving(reader: Reader, query: Query) -> Reader:
+    """The reader, with the rows of each `check_rows` that the query calls."""
+    calls = dict.fromkeys((call.run, call.check) for call in query.check_rows)
+    return replace(reader, check_rows={call: plan(reader, *call) for call in calls})
+
+
 def plan(reader: Reader, run: str, name: str) -> Reading:
     scope, rights = reader.scope, reader.scope.rights
-    if reader.repository:
-        raise PermissionDenied("A task may not read a check's rows. Query them outside the run.")
     rights.require(Action.RUN if rights.allows(Action.RUN) else Action.READ_ENVIRONMENT)
     rights.require(Action.SUBMIT_QUERY)
     result = _find(reader, run, name)

@@ -13,9 +13,9 @@ from lakana.engines.plan import Plan
 from lakana.errors import Conflict, NotFound, PermissionDenied
 from lakana.materializations import merge as increments
 from lakana.project.manifest import Check
-from lakana.query.reader import TableVersion
 from lakana.sql import quoting
 from lakana.tables import schema
+from lakana.tables.entries import TableVersion
 from lakana.tables.evolution import Absent, SchemaChangePolicy
 from lakana.tables.scan import Scan
 from lakana.write.batch import WriteSpec, stage_rows

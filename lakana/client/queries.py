@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from lakana.checks import failing_rows
 from lakana.client.operation import IN_ENVIRONMENT, Resource, operation
 from lakana.query import queries
 
@@ -24,7 +25,7 @@ class Queries(Resource):
         parsed = queries.parsed(scope, query)
         return queries.stream(
             scope,
-            lambda reader: queries.reading_of(reader, parsed),
+            lambda reader: queries.reading_of(failing_rows.resolving(reader, parsed), parsed),
             max_rows=max_rows,
             timeout=timeout,
         )

@@ -22,12 +22,12 @@ from lakana.project.layout import CHECKS
 from lakana.project.manifest import Asset, Language, Manifest, Materialize
 from lakana.project.manifest import Engine as EngineName
 from lakana.project.problems import Problem
-from lakana.query.reader import Reader, TableVersion
+from lakana.query.reader import Reader
 from lakana.results.access import Action
 from lakana.results.tables import TableKind
 from lakana.sql.query import Query
 from lakana.tables import entries, evolution, metadata, partitioning, scan
-from lakana.tables.entries import TableEntry, View
+from lakana.tables.entries import TableEntry, TableVersion, View
 from lakana.tables.metadata import Metadata
 from lakana.tables.scan import Scan
 from lakana.tables.schema import Schema
@@ -152,7 +152,7 @@ class _Binder:
             self.known[key] = TableVersion(entry)
         elif entry.external and entry.external.format in ("iceberg", "parquet"):
             with suppress(LakanaError):  # its files may be out of this machine's reach
-                locations.source(self._reader(), entry)
+                locations.source(self.scope, self.session, entry)
                 self.known[key] = TableVersion(entry)
         return key in self.known
 

@@ -11,10 +11,9 @@ from lakana.engines.watchdog import Watchdog
 from lakana.errors import Conflict, ValidationError
 from lakana.external import imported_files
 from lakana.project.manifest import Manifest
-from lakana.query.reader import Reader, TableVersion
 from lakana.results.tables import TableKind
 from lakana.tables import manifests, scan
-from lakana.tables.entries import TableEntry
+from lakana.tables.entries import TableEntry, TableVersion
 from lakana.tables.metadata import Metadata
 from lakana.tables.scan import Scan
 
@@ -93,10 +92,8 @@ def _load(
 
 def _require_field_ids(scope: Scope, name: str, table: Metadata, found: Scan) -> None:
     watchdog = Watchdog(scope.settings.query_limits__kill_grace_seconds)
-    with Engine(scope.settings) as engine:
-        mapped = imported_files.with_name_mapping(
-            Reader(scope, engine, watchdog), name, table, found
-        )
+    with Engine(scope.settings) as engine, engine.session(watchdog) as session:
+        mapped = imported_files.with_name_mapping(session, name, table, found)
     if mapped is not found:
         raise scan.Unreadable(
             f"{name} has imported files without field ids, which Lakana does not read through a "

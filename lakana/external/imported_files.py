@@ -1,11 +1,11 @@
 """Files that were added to an Iceberg table as they were: with no field ids, so read by name."""
 
 from collections import defaultdict
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from lakana import storage
+from lakana.engines.duck import Session
 from lakana.engines.plan import Plan
 from lakana.records import Record
 from lakana.sql import quoting
@@ -14,25 +14,21 @@ from lakana.tables.manifests import DataFile
 from lakana.tables.metadata import Metadata
 from lakana.tables.scan import Scan
 
-if TYPE_CHECKING:
-    from lakana.query.reader import Reader
-
 
 class _Mapped(Record, frozen=True, rename="kebab"):
     names: tuple[str, ...]
     field_id: int | None = None
 
 
-def with_name_mapping(reader: "Reader", name: str, table: Metadata, found: Scan) -> Plan | Scan:
+def with_name_mapping(session: Session, name: str, table: Metadata, found: Scan) -> Plan | Scan:
     if scan.NAME_MAPPING not in table.properties or not found.files:
         return found
-    whole, by_path = reader.engine.scanning(found), {storage.local(f.path): f for f in found.files}
-    with reader.engine.session(reader.watchdog) as session:
-        session.use(whole)
-        without_ids = session.rows(
-            f"SELECT file_name, list(name)[2:] FROM parquet_schema({quoting.files(by_path)}) "
-            "GROUP BY ALL HAVING count(field_id) = 0 ORDER BY ALL"
-        )
+    whole, by_path = session.engine.scanning(found), {storage.local(f.path): f for f in found.files}
+    session.use(whole)
+    without_ids = session.rows(
+        f"SELECT file_name, list(name)[2:] FROM parquet_schema({quoting.files(by_path)}) "
+        "GROUP BY ALL HAVING count(field_id) = 0 ORDER BY ALL"
+    )
     if not without_ids:
         return found
     if found.deletes or not all(isinstance(field.type, str) for field in found.schema.fields):

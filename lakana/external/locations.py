@@ -4,11 +4,11 @@ import glob
 import os
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from lakana import storage
-from lakana.engines.duck import Engine
+from lakana.access.scope import Scope
+from lakana.engines.duck import Engine, Session
 from lakana.engines.plan import Plan
 from lakana.errors import NotFound, ValidationError
 from lakana.external import iceberg_folders, imported_files, parquet_files, sources
@@ -16,9 +16,6 @@ from lakana.formats.options import LoadOptions
 from lakana.tables import manifests, metadata, scan, schema
 from lakana.tables.entries import External, TableEntry
 from lakana.tables.scan import Scan
-
-if TYPE_CHECKING:
-    from lakana.query.reader import Reader
 
 _SUFFIXES = {
     "parquet": (".parquet", ".pq"),
@@ -32,12 +29,12 @@ _WILD = re.compile(r"[*?[]")
 _found: WeakKeyDictionary[Engine, dict[External, Plan | Scan]] = WeakKeyDictionary()
 
 
-def source(reader: "Reader", entry: TableEntry) -> Plan | Scan:
-    where, found = entry.external, _found.setdefault(reader.engine, {})
+def source(scope: Scope, session: Session, entry: TableEntry) -> Plan | Scan:
+    where, found = entry.external, _found.setdefault(session.engine, {})
     assert where
     if where not in found:
         read = _iceberg if where.format == "iceberg" else _files
-        found.setdefault(where, read(reader, entry.name, where))
+        found.setdefault(where, read(scope, session, entry.name, where))
     return found[where]
 
 
@@ -63,22 +60,22 @@ def supported(name: str, path: str) -> str:
     return path
 
 
-def _guard(reader: "Reader", name: str, where: External) -> Callable[[str], str]:
+def _guard(scope: Scope, name: str, where: External) -> Callable[[str], str]:
     """Links and manifests are others' to change, so they must not lead to what is closed."""
-    own, lake = extent(where).rstrip("/") + "/", reader.scope.environment.lake.root
+    own, lake = extent(where).rstrip("/") + "/", scope.environment.lake.root
 
     def permitted(path: str) -> str:
         path = supported(name, path)
         real = path if storage.is_remote(path) else os.path.realpath(path)
         if not (real + "/").startswith(own) or storage.is_inside(real, lake):
-            sources.require_readable(reader.scope, real)
+            sources.require_readable(scope, real)
         return path
 
     return permitted
 
 
-def _iceberg(reader: "Reader", name: str, where: External) -> Plan | Scan:
-    permitted, folder = _guard(reader, name, where), extent(where)
+def _iceberg(scope: Scope, session: Session, name: str, where: External) -> Plan | Scan:
+    permitted, folder = _guard(scope, name, where), extent(where)
     location = permitted(iceberg_folders.current_metadata(permitted(where.location)))
     if (data := storage.at(location).get(location)) is None:
         raise NotFound(f"{name} is read from {location}, and there is no such file. Check it.")
@@ -92,11 +89,11 @@ def _iceberg(reader: "Reader", name: str, where: External) -> Plan | Scan:
         ),
     )
     found = scan.of_files(name, table.schema(), files)
-    return imported_files.with_name_mapping(reader, name, table, found)
+    return imported_files.with_name_mapping(session, name, table, found)
 
 
-def _files(reader: "Reader", name: str, where: External) -> Plan:
-    permitted = _guard(reader, name, where)
+def _files(scope: Scope, session: Session, name: str, where: External) -> Plan:
+    permitted = _guard(scope, name, where)
     paths = [permitted(path) for path in _listed(where)]
     if not paths:
         raise NotFound(
@@ -106,9 +103,8 @@ def _files(reader: "Reader", name: str, where: External) -> Plan:
     folder = fixed_part(where.location)
     in_partitions = any("=" in path.removeprefix(folder).rpartition("/")[0] for path in paths)
     if where.format != "parquet":
-        return _text(reader, where, paths)
-    with reader.engine.session(reader.watchdog) as session:
-        return parquet_files.plan(session, name, paths, in_partitions=in_partitions)
+        return _text(session, where, paths)
+    return parquet_files.plan(session, name, paths, in_partitions=in_partitions)
 
 
 def _listed(where: External) -> list[str]:
@@ -151,11 +147,11 @@ def _data_files(where: External, paths: Sequence[str]) -> list[str]:
     ]
 
 
-def _text(reader: "Reader", where: External, paths: Sequence[str]) -> Plan:
+def _text(session: Session, where: External, paths: Sequence[str]) -> Plan:
     """Read as `table append` would, so that no digit is lost and the columns keep their types."""
     from lakana.formats.load import plan_load
 
-    engine, labels = reader.engine, {}
+    engine, labels = session.engine, {}
     for path in paths:
         copy = engine.private_path() if storage.is_remote(path) else None
         if copy:

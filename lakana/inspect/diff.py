@@ -70,7 +70,8 @@ def _read(reader: Reader, name: str, snapshot_id: int | None) -> Reading:
     if len(plan.relations) == 1:
         plan = Plan(next(iter(plan.relations.values())), {}, plan.files, plan.folders)
     else:
-        plan = policies.copied(reader, plan)
+        with reader.session() as session:
+            plan = policies.copied(session, plan)
     return Reading(plan, reading.tables, reading.under_policy)
 
 

@@ -11,12 +11,12 @@ from lakana.engines.watchdog import Watchdog
 from lakana.errors import AuthenticationError, LakanaError, Unavailable
 from lakana.history import deployments
 from lakana.inspect import descriptions
-from lakana.query.reader import Reader, Reading, TableVersion, reached
+from lakana.query.reader import Reader, Reading, reached
 from lakana.results.access import Action
 from lakana.results.comparisons import Lineage, LineageEdge
 from lakana.sql.query import Query
 from lakana.tables import metadata
-from lakana.tables.entries import TABLES
+from lakana.tables.entries import TABLES, TableVersion
 from lakana.tables.scan import Scan
 
 _Node = tuple[str, str | None]

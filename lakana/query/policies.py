@@ -3,8 +3,6 @@
 The caller's query gets a copy of the visible rows, so no predicate or error of its can see more.
 """
 
-from typing import TYPE_CHECKING
-
 from lakana.access.callers import Caller
 from lakana.access.records import PolicyEntry
 from lakana.access.scope import Scope
@@ -14,34 +12,30 @@ from lakana.engines.plan import Plan
 from lakana.errors import PermissionDenied
 from lakana.sql import quoting
 from lakana.tables import metadata
+from lakana.tables.entries import TableVersion
 from lakana.tables.scan import Scan
 from lakana.tables.schema import Schema
 
-if TYPE_CHECKING:
-    from lakana.query.reader import Reader, TableVersion
 
-
-def restrict(reader: "Reader", name: str, whole: Plan) -> Plan:
+def restrict(scope: Scope, session: Session, name: str, whole: Plan) -> Plan:
     """What the caller's policies on the table leave of it."""
-    policies = reader.scope.rights.policies_on(name)
-    with reader.engine.session(reader.watchdog) as session:
-        try:
-            rows = session.use(whole)
-            define_functions(session, reader.scope.caller)
-            columns = session.describe(rows)[0]
-            _require_columns(name, policies, columns)
-            return _copy(session, restricted_sql(name, rows, columns, policies))
-        except EngineError as error:
-            raise EngineError(
-                f"A row filter or mask on {name} could not be applied: {without_data(error)} "
-                "Ask an admin to correct it."
-            ) from None
+    policies = scope.rights.policies_on(name)
+    try:
+        rows = session.use(whole)
+        define_functions(session, scope.caller)
+        columns = session.describe(rows)[0]
+        _require_columns(name, policies, columns)
+        return _copy(session, restricted_sql(name, rows, columns, policies))
+    except EngineError as error:
+        raise EngineError(
+            f"A row filter or mask on {name} could not be applied: {without_data(error)} "
+            "Ask an admin to correct it."
+        ) from None
 
 
-def copied(reader: "Reader", plan: Plan) -> Plan:
+def copied(session: Session, plan: Plan) -> Plan:
     """The plan's rows, in a file that leads to none of the plan's own."""
-    with reader.engine.session(reader.watchdog) as session:
-        return _copy(session, session.use(plan))
+    return _copy(session, session.use(plan))
 
 
 def define_functions(session: Session, caller: Caller) -> None:
@@ -71,7 +65,7 @@ def restricted_sql(name: str, rows: str, columns: list[str], policies: list[Poli
     )
 
 
-def without_new_columns(scope: Scope, found: "TableVersion") -> Scan:
+def without_new_columns(scope: Scope, found: TableVersion) -> Scan:
     """Nobody wrote a policy with a column in mind that only a blocked snapshot has."""
     assert found.scan
     location = scope.table(found.entry.name).metadata_location or ""

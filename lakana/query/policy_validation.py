@@ -11,12 +11,12 @@ from lakana.engines.failures import EngineError
 from lakana.engines.watchdog import Watchdog
 from lakana.errors import ValidationError
 from lakana.query import policies
-from lakana.query.reader import Reader, TableVersion
+from lakana.query.reader import Reader
 from lakana.results.tables import TableKind
 from lakana.sql import quoting
 from lakana.sql.parse import parse_expression
 from lakana.tables import metadata
-from lakana.tables.entries import TableEntry
+from lakana.tables.entries import TableEntry, TableVersion
 from lakana.tables.scan import Scan
 
 

@@ -45,7 +45,7 @@ def reading_of(reader: Reader, query: Query) -> Reading:
     if query.form is Form.EXPLAIN and (asked := analysis(reading.plan.sql)):
         from lakana.query import profiles
 
-        with reader.engine.session(reader.watchdog) as session:
+        with reader.session() as session:
             return replace(reading, plan=profiles.analyzed(session, reading.plan, asked))
     return reading
 

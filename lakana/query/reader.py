@@ -8,10 +8,10 @@ import system_tables
 from lakana import clock, names
 from lakana.access.scope import Scope, with_tables_under_views
 from lakana.engines import plan as plans
-from lakana.engines.duck import Engine
+from lakana.engines.duck import Engine, Session
 from lakana.engines.plan import Plan
 from lakana.engines.watchdog import Watchdog
-from lakana.errors import Conflict, NotFound, QueryFailed, ValidationError
+from lakana.errors import Conflict, NotFound, PermissionDenied, QueryFailed, ValidationError
 from lakana.external import sources
 from lakana.history.system import short_name
 from lakana.query import policies, system
@@ -20,7 +20,7 @@ from lakana.results.tables import TableKind
 from lakana.sql import constants, quoting
 from lakana.sql.query import Comparison, Query, Span, TableUse, TimeTravel
 from lakana.tables import entries, metadata, pruning, scan
-from lakana.tables.entries import TableEntry
+from lakana.tables.entries import TableEntry, TableVersion
 from lakana.tables.metadata import Metadata, Snapshot
 from lakana.tables.scan import Scan
 from lakana.tables.staging import Pin
@@ -30,14 +30,6 @@ _MAX_VIEW_DEPTH = 50
 
 class KeptTable(Conflict):
     """A task or check may not read this table until its owner's checks pass."""
-
-
-@dataclass(frozen=True)
-class TableVersion:
-    """What to read in place of a table's published state, such as its staged one."""
-
-    entry: TableEntry
-    scan: Scan | None = None
 
 
 @dataclass(frozen=True)
@@ -67,7 +59,12 @@ class Reader:
     sources: Sequence[str] = ()
     is_own_sql: bool = False
     """Lakana wrote the query, so the files of a system table need not be out of its reach."""
+    check_rows: Mapping[tuple[str, str], Reading] = field(default_factory=dict)
+    """By run and check, the rows that a query's calls of `check_rows` stand for."""
     restricted: dict[object, Plan] = field(default_factory=dict)
+
+    def session(self) -> Session:
+        return self.engine.session(self.watchdog)
 
     def query(self, query: Query) -> Reading:
         planner = _Planner(self)
@@ -160,10 +157,13 @@ class _Planner:
             self._folders.append(folder)
             edits.append((file.span, quoting.text(path)))
         for call in query.check_rows:
-            from lakana.checks import failing_rows
-
-            found, parts = failing_rows.plan(self.reader, call.run, call.check), self._apart()
-            self._relations[parts] = policies.copied(self.reader, found.plan)
+            found, parts = self.reader.check_rows.get((call.run, call.check)), self._apart()
+            if found is None:
+                raise PermissionDenied(
+                    "A task may not read a check's rows. Query them outside the run."
+                )
+            with self.reader.session() as session:
+                self._relations[parts] = policies.copied(session, found.plan)
             self.tables.update(found.tables)
             edits.append(
                 (call.span, plans.spelled(parts) + ("" if call.aliased else " check_rows"))
@@ -202,7 +202,8 @@ class _Planner:
             return Plan(self.render(found.entry.view.query, inside))
         from lakana.external import locations
 
-        return locations.source(self.reader, found.entry)
+        with self.reader.session() as session:
+            return locations.source(self.reader.scope, session, found.entry)
 
     def _restricted(self, found: TableVersion, inside: tuple[str, ...]) -> Plan:
         reader, inner = self.reader, _Planner(self.reader)
@@ -215,7 +216,10 @@ class _Planner:
         self.under_policy += [found.entry.name, *inner.under_policy]
         memo = (found.entry.name, plan.sql, *plan.relations.values())
         if memo not in reader.restricted:
-            reader.restricted[memo] = policies.restrict(reader, found.entry.name, plan)
+            with reader.session() as session:
+                reader.restricted[memo] = policies.restrict(
+                    reader.scope, session, found.entry.name, plan
+                )
         return reader.restricted[memo]
 
     def _system(self, name: str, inside: tuple[str, ...], at: TimeTravel | None) -> Plan:
@@ -224,7 +228,9 @@ class _Planner:
             raise ValidationError(f"{name} keeps no past states. Filter on its times instead.")
         if system_tables.folders()[short] == "views":
             return Plan(self.render(system.view(short), inside))
-        return system.rows(self.reader, short)
+        reader = self.reader
+        with reader.session() as session:
+            return system.rows(reader.scope, session, short, is_own_sql=reader.is_own_sql)
 
     def _apart(self) -> tuple[str, ...]:
         return ("lakana.", clock.new_id())

@@ -2,21 +2,18 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import msgspec
 
 import system_tables
 from lakana import clock
 from lakana.access.scope import Scope
+from lakana.engines.duck import Session
 from lakana.engines.plan import Plan
 from lakana.history import events, notifications, runs, system
 from lakana.query import activity, live, policies, visibility
 from lakana.sql.parse import parse
 from lakana.sql.query import Query
-
-if TYPE_CHECKING:
-    from lakana.query.reader import Reader
 
 _LIVE: dict[str, Callable[[Scope], live.Rows]] = {
     "runs": lambda scope: runs.live_runs(scope.state),
@@ -36,10 +33,10 @@ def view(name: str) -> Query:
     return parse(sql, max_chars=len(sql))
 
 
-def rows(reader: "Reader", name: str) -> Plan:
-    scope, engine = reader.scope, reader.engine
+def rows(scope: Scope, session: Session, name: str, *, is_own_sql: bool) -> Plan:
+    engine = session.engine
     restriction = visibility.restriction(scope, name)
-    hidden = restriction is not None and not reader.is_own_sql
+    hidden = restriction is not None and not is_own_sql
     log, stored = system.stored_as(scope.environment, name) or (scope.environment.log, name)
     state = scope.state if log is scope.environment.log else log.state
     whole = engine.scanning(system.folded_scan(state, stored))
@@ -50,11 +47,11 @@ def rows(reader: "Reader", name: str) -> Plan:
         sql = f"{whole.sql} UNION ALL {system.rows_sql(name, recent, spool)}"
         whole = whole.selecting(sql).reaching({str(spool): None})
     if name == "table_reads":
-        if not reader.is_own_sql:
+        if not is_own_sql:
             activity.audit_query(scope)
         first = events.first_of(scope.settings.table_reads__keep_days)
         whole = whole.selecting(f"SELECT * FROM ({whole.sql}) WHERE day >= DATE '{first}'")
     if restriction is None:
         return whole
     visible = whole.selecting(f"WITH everything AS ({whole.sql}) {restriction}")
-    return policies.copied(reader, visible) if hidden else visible
+    return policies.copied(session, visible) if hidden else visible

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from lakana import clock, storage
 from lakana.tables import layout, manifests, metadata
 from lakana.tables.manifests import Content, DataFile, ManifestFile
-from lakana.tables.metadata import UNIFORM, Metadata, PartitionSpec, Ref, Snapshot
+from lakana.tables.metadata import STATE, UNIFORM, Metadata, PartitionSpec, Ref, Snapshot
 from lakana.tables.scan import Scan
 from lakana.tables.schema import Schema
 
@@ -34,6 +34,8 @@ class Change:
     """A compaction."""
     is_exact: bool = False
     """The added files have just the schema's names and types, as DuckDB reads them."""
+    state: Mapping[str, str | None] = field(default_factory=dict)
+    """Keys of `Snapshot.state` to set or, with None, to remove. The others last as the rows do."""
     snapshot_id: int = field(default_factory=new_snapshot_id)
 
     def applied_to(self, existing: Scan | None) -> Scan:
@@ -75,7 +77,13 @@ def add_snapshot(
     is_uniform = change.is_exact
     if parent and not change.replaces_all:
         is_uniform = table.is_uniform() and change.fits(table.schema())
-    summary = {**(summary or {}), **({UNIFORM: "true"} if is_uniform else {})}
+    inherits = parent and (change.keeps_rows or not change.replaces_all)
+    state = {**(parent.state if parent and inherits else {}), **change.state}
+    summary = {
+        **(summary or {}),
+        **({UNIFORM: "true"} if is_uniform else {}),
+        **{STATE + key: value for key, value in state.items() if value is not None},
+    }
     table, schema = _with_schema(table.with_spec(change.spec), change)
     snapshot = Snapshot(
         change.snapshot_id,

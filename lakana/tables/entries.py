@@ -1,5 +1,6 @@
 """What the log holds for each table: the pointer, the marks, and enough to list it unread."""
 
+from dataclasses import dataclass
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from lakana.results.tables import Column, TableKind, TableState
 from lakana.sql.query import Query
 from lakana.tables import metadata, schema
 from lakana.tables.metadata import Metadata, Snapshot
+from lakana.tables.scan import Scan
 
 COMPACTED_FROM = "lakana.compacted-from"
 
@@ -145,6 +147,14 @@ class TableEntry(Stored, frozen=True):
             file_count=snapshot.total("data-files") if snapshot else None,
             compacted_from=compacted_from,
         )
+
+
+@dataclass(frozen=True)
+class TableVersion:
+    """One state of a table, such as a staged one, to read in place of the published one."""
+
+    entry: TableEntry
+    scan: Scan | None = None
 
 
 TABLES = Keyspace("table", TableEntry)

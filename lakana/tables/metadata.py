@@ -20,6 +20,8 @@ PUBLISHED = "lakana.published"
 """Put in the summary of a snapshot that the snapshot log no longer shows."""
 UNIFORM = "lakana.uniform"
 """In the summary of a snapshot whose files all have exactly its schema."""
+STATE = "lakana.state."
+"""What the keys of `Snapshot.state` begin with in its summary."""
 UNSORTED = {"order-id": 0, "fields": []}
 
 
@@ -62,6 +64,11 @@ class Snapshot(_Part, frozen=True):
         """None where another writer left it out, or left nonsense."""
         text = self.summary.get(f"total-{of}", "")
         return int(text) if re.fullmatch("[0-9]{1,18}", text) else None
+
+    @property
+    def state(self) -> dict[str, str]:
+        """What the table's builder and materialization recorded of these rows, such as a mark."""
+        return {k.removeprefix(STATE): v for k, v in self.summary.items() if k.startswith(STATE)}
 
     @property
     def rows(self) -> int | None:

@@ -13,7 +13,6 @@ from lakana.engines.watchdog import Watchdog
 from lakana.errors import Conflict, ValidationError
 from lakana.external import locations, sources
 from lakana.history.events import Event
-from lakana.query.reader import Reader
 from lakana.results.tables import Column, Written
 from lakana.tables import entries, schema, staging, types
 from lakana.tables.entries import External, TableEntry
@@ -64,7 +63,7 @@ def _columns(scope: Scope, entry: TableEntry) -> tuple[Column, ...]:
     with Engine(scope.settings) as engine, engine.session(watchdog) as session:
 
         def read() -> tuple[Column, ...]:
-            found = locations.source(Reader(scope, engine, watchdog), entry)
+            found = locations.source(scope, session, entry)
             plan = engine.scanning(found) if isinstance(found, Scan) else found
             incoming = types.incoming(*session.describe(session.use(plan)), stored=False)
             if isinstance(found, Scan):

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from lakana import names
 from lakana.access.scope import Scope
+from lakana.checks import failing_rows
 from lakana.engines.duck import Engine, Session
 from lakana.engines.plan import Plan
 from lakana.engines.watchdog import Watchdog
@@ -44,7 +45,7 @@ def from_query(
         if mode is WriteMode.VIEW:  # so that a view which would read itself is found out now
             own = TableUpdate(target, view=View(query, ())).version
             reader = replace(reader, versions={names.key(name): own})
-        reading = reader.query(query)
+        reading = failing_rows.resolving(reader, query).query(query)
         if mode is WriteMode.REPLACE and names.key(name) in map(names.key, reading.under_policy):
             raise PermissionDenied(
                 f"{target.name} has a row filter or a column mask for {scope.caller.name}, so "
@@ -65,7 +66,7 @@ def from_files(
         joining = target.existing if mode is WriteMode.APPEND else None
         plan, hints[:] = inputs.from_files(reader.engine, reader.watchdog, labels, options, joining)
         if joining:
-            with reader.engine.session(reader.watchdog) as session:
+            with reader.session() as session:
                 hints.extend(_differences(joining.schema, session.describe(session.use(plan))[0]))
         return Reading(plan, {})
 

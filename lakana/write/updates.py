@@ -11,11 +11,10 @@ from lakana import names, storage
 from lakana.access.scope import Scope
 from lakana.errors import Conflict
 from lakana.lake.lake import Environment
-from lakana.query.reader import TableVersion
 from lakana.results.tables import TableKind
 from lakana.tables import entries, metadata, scan
 from lakana.tables.change import Change
-from lakana.tables.entries import ArtifactVersion, External, TableEntry, View
+from lakana.tables.entries import ArtifactVersion, External, TableEntry, TableVersion, View
 from lakana.tables.metadata import Metadata
 from lakana.tables.scan import Scan
 

@@ -64,7 +64,7 @@ def _inputs(
             views[name] = inner = translated(reader, session, found.entry.view.query)
             reads |= {names.key(entry.name): entry for entry in inner.reads}
         else:
-            rows = found.scan or locations.source(reader, found.entry)
+            rows = found.scan or locations.source(reader.scope, session, found.entry)
             views[name] = _checked(query, dialect, use, rows)
     return views, list(reads.values())
 

@@ -50,7 +50,7 @@ def _of_query(reader: Reader, path: str, query: Query, line: int | None = None) 
     ):
         return []
     try:
-        with reader.engine.session(reader.watchdog) as session:
+        with reader.session() as session:
             spark_inputs.translated(reader, session, query)
     except PermissionDenied:  # the run may be another principal's
         return []
