@@ -16,6 +16,7 @@ from lakana.engines.failures import EngineError
 from lakana.engines.watchdog import Watchdog
 from lakana.errors import AuthenticationError, LakanaError, Unavailable
 from lakana.external import catalog_tables, locations, sources
+from lakana.external.iceberg_folders import BadTable
 from lakana.materializations import merge as increments
 from lakana.project import graph
 from lakana.project.layout import CHECKS
@@ -96,7 +97,7 @@ class _Binder:
                 continue
             try:
                 self.known[key] = TableVersion(tables[key].entry, tables[key].scan)
-            except (catalog_tables.BadTable, scan.Unreadable) as error:
+            except (BadTable, scan.Unreadable) as error:
                 self.problems.append(Problem(path, line, str(error)))
             except LakanaError as error:
                 silent.add(catalog)

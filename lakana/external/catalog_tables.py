@@ -8,18 +8,15 @@ from lakana import names, storage
 from lakana.access.scope import Scope
 from lakana.engines.duck import Engine
 from lakana.engines.watchdog import Watchdog
-from lakana.errors import Conflict, ValidationError
+from lakana.errors import Conflict
 from lakana.external import imported_files
+from lakana.external.iceberg_folders import BadTable
 from lakana.project.manifest import Manifest
 from lakana.results.tables import TableKind
 from lakana.tables import manifests, scan
 from lakana.tables.entries import TableEntry, TableVersion
 from lakana.tables.metadata import Metadata
 from lakana.tables.scan import Scan
-
-
-class BadTable(ValidationError):
-    """The catalog has no such table, as opposed to giving no answer."""
 
 
 def catalog_of(project: Manifest, table: str) -> str | None:

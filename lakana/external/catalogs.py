@@ -16,7 +16,8 @@ from lakana.access import secrets
 from lakana.access.scope import Scope
 from lakana.engines.watchdog import start_thread
 from lakana.errors import AuthenticationError, LakanaError, Unavailable, ValidationError
-from lakana.external import catalog_tables, locations
+from lakana.external import locations
+from lakana.external.iceberg_folders import BadTable
 from lakana.project.manifest import OutsideCatalog
 from lakana.tables import metadata
 from lakana.tables.metadata import Metadata
@@ -69,9 +70,7 @@ class Connection:
         said = self._scrubbed(f"{type(error).__name__}: {error}").partition("\n")[0][:300]
         failed = f"The catalog {self.name} could not {purpose} ({said})."
         if isinstance(error, ABSENT):
-            return catalog_tables.BadTable(
-                f"{failed} Correct the name, which must be spelled as it is there."
-            )
+            return BadTable(f"{failed} Correct the name, which must be spelled as it is there.")
         if isinstance(error, _REFUSED):
             return AuthenticationError(f"{failed} Check its secret and what that may do.")
         if isinstance(error, exceptions.NotInstalledError | ImportError):

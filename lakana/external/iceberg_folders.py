@@ -3,10 +3,14 @@
 import re
 
 from lakana import storage
-from lakana.errors import NotFound
+from lakana.errors import NotFound, ValidationError
 from lakana.tables.metadata import Metadata
 
 _METADATA_FILE = re.compile(r"v?([0-9]+)(?:-[^/]*)?(?:\.gz)?\.metadata\.json(?:\.gz)?")
+
+
+class BadTable(ValidationError):
+    """The catalog has no such table, as opposed to giving no answer."""
 
 
 def is_metadata_file(location: str) -> bool:

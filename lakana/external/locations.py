@@ -163,11 +163,10 @@ def _text(session: Session, where: External, paths: Sequence[str]) -> Plan:
     scratch = engine.private_path()
     scratch.mkdir()
     plan = Plan("", files=dict.fromkeys(labels), folders=(str(scratch),))
-    with engine.session(reader.watchdog) as session:
-        session.use(plan)
-        with session.guarded():
-            options = LoadOptions("tsv" if tabs else where.format)
-            load = plan_load(
-                session.connection, list(labels), options, scratch, existing=existing, labels=labels
-            )
+    session.use(plan)
+    with session.guarded():
+        options = LoadOptions("tsv" if tabs else where.format)
+        load = plan_load(
+            session.connection, list(labels), options, scratch, existing=existing, labels=labels
+        )
     return plan.selecting(load.sql)
