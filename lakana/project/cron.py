@@ -3,6 +3,7 @@
 import re
 import zoneinfo
 from bisect import bisect_right
+from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
 
@@ -11,13 +12,7 @@ from lakana.errors import ValidationError
 from lakana.project.manifest import Schedule
 from lakana.records import Record
 
-_SHORTHANDS = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@yearly": "0 0 1 1 *",
-}
+_SHORTHANDS = ("@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WEEKDAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
 _FIELDS = (
@@ -27,7 +22,6 @@ _FIELDS = (
     ("month", 1, 12, _MONTHS),
     ("weekday", 0, 7, _WEEKDAYS),
 )
-_LONGEST_MONTHS = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 _TERM = re.compile(r"(?:\*|(\w{1,3})(?:-(\w{1,3}))?)(?:/([0-9]{1,4}))?", re.ASCII)
 _DAY, _MINUTE = timedelta(days=1), timedelta(minutes=1)
 
@@ -36,41 +30,59 @@ class Cron(Record, frozen=True):
     times: tuple[timedelta, ...]
     """On the local clock, since midnight, in order."""
     every_hour: bool
-    days: frozenset[int]
-    months: frozenset[int]
-    weekdays: frozenset[int]
+    days: str
+    """The expression for the midnights of its days."""
     either_day: bool
 
-    def falls_on(self, day: date) -> bool:
-        matches = (day.day in self.days, day.isoweekday() % 7 in self.weekdays)
-        return day.month in self.months and (any(matches) if self.either_day else all(matches))
+    def days_from(self, day: date) -> Iterator[date]:
+        """croniter steps over dates only: given a zone, it fires twice when the clocks go back."""
+        from croniter import croniter
+
+        steps = croniter(self.days, datetime.combine(day - _DAY, time()), day_or=self.either_day)
+        while True:
+            yield steps.get_next(datetime).date()
 
 
 @lru_cache(maxsize=256)
 def parse(expression: str) -> Cron:
+    from croniter import CroniterBadDateError, croniter
+
     text = expression.strip().lower()
-    fields = _SHORTHANDS.get(text, text).split()
+    fields = croniter(text).expressions if text in _SHORTHANDS else text.split()
     if len(fields) != len(_FIELDS):
         raise ValidationError(
             f"The cron {expression[:80]!r} has {names.counted(len(fields), 'field')}. Give five "
             f"(minute, hour, day, month, weekday), or one of {', '.join(_SHORTHANDS)}."
         )
-    minutes, hours, days, months, weekdays = (
-        frozenset(number for term in field.split(",") for number in _numbers(term, *limits))
+    plain = [
+        ",".join(_plain(term, *limits) for term in field.split(","))
         for field, limits in zip(fields, _FIELDS, strict=True)
+    ]
+    minutes, hours = (
+        range(count) if "*" in found else sorted(map(int, found))
+        for found, count in zip(croniter.expand(" ".join(plain))[0], (60, 24), strict=False)
     )
+    times = tuple(timedelta(hours=h, minutes=m) for h in hours for m in minutes)
     either_day = not {fields[2], fields[4]} & {"*", "*/1"}
-    if not either_day and all(min(days) > _LONGEST_MONTHS[month - 1] for month in months):
+    cron = Cron(times, len(hours) == 24, " ".join(["0 0", *plain[2:]]), either_day)
+    try:
+        next(cron.days_from(date(2000, 1, 1)))
+    except CroniterBadDateError:
         raise ValidationError(
             f"The cron {expression[:80]!r} never fires. Choose a day that the month has."
-        )
-    times = tuple(timedelta(hours=h, minutes=m) for h in sorted(hours) for m in sorted(minutes))
-    return Cron(
-        times, len(hours) == 24, days, months, frozenset(d % 7 for d in weekdays), either_day
-    )
+        ) from None
+    return cron
 
 
-def _numbers(term: str, what: str, low: int, high: int, words: tuple[str, ...]) -> range:
+def stored(expression: str) -> str:
+    """The expression as a deployment holds it, in words that every release's worker reads."""
+    synonyms = {"@midnight": "@daily", "@annually": "@yearly"}
+    return synonyms.get(expression.strip().lower(), expression)
+
+
+def _plain(term: str, what: str, low: int, high: int, words: tuple[str, ...]) -> str:
+    """The term in numbers. croniter would take `5-5` for `*`, and `R` for a random time."""
+
     def number(word: str) -> int:
         return int(word) if word.isdigit() else low + words.index(word) if word in words else -1
 
@@ -81,7 +93,7 @@ def _numbers(term: str, what: str, low: int, high: int, words: tuple[str, ...]) 
         if words == _WEEKDAYS and end == 0 < start:
             end = 7
         if low <= start <= end <= high and 1 <= int(step or 1) <= high - low + 1:
-            return range(start, end + 1, int(step or 1))
+            return str(start) if start + int(step or 1) > end else f"{start}-{end}/{step or 1}"
     named = f" (or {words[0]} to {words[-1]})" if words else ""
     raise ValidationError(
         f"The cron's {what} cannot be {term[:80]!r}. Use *, numbers from {low} to {high}{named}, "
@@ -105,12 +117,11 @@ def zone(name: str) -> zoneinfo.ZoneInfo:
 def next_time(schedule: Schedule, after: datetime) -> datetime:
     """The first due time that is later than `after`, in UTC."""
     cron, local = parse(schedule.cron), zone(schedule.timezone)
-    day = after.astimezone(local).date() - _DAY
+    days = cron.days_from(after.astimezone(local).date() - _DAY)
     while True:
-        start, times = _due_on(day, cron, local)
+        start, times = _due_on(next(days), cron, local)
         if (index := bisect_right(times, after - start)) < len(times):
             return start + times[index]
-        day += _DAY
 
 
 def times_between(
@@ -120,12 +131,12 @@ def times_between(
     cron, local = parse(schedule.cron), zone(schedule.timezone)
     day, last_day = after.astimezone(local).date() - _DAY, until.astimezone(local).date() + _DAY
     last, count = None, 0
-    while day <= last_day:
+    days = cron.days_from(day)
+    while (day := next(days)) <= last_day:
         start, times = _due_on(day, cron, local)
         first = bisect_right(times, (last or after) - start)
         if (end := bisect_right(times, until - start)) > first:
             last, count = start + times[end - 1], count + end - first
-        day += _DAY
     return last, count
 
 
@@ -135,8 +146,6 @@ def _due_on(
     """An instant in UTC, and the local day's due times as distances from it, in order."""
     midnight = datetime.combine(day, time(), local)
     start = midnight.astimezone(UTC)
-    if not cron.falls_on(day):
-        return start, ()
     if midnight.utcoffset() == (midnight + _DAY).replace(fold=1).utcoffset():
         return start, cron.times
     due = {at for since in cron.times for at in _instants(midnight + since, cron.every_hour)}
