@@ -16,9 +16,7 @@ def file_io(location: str, properties: Properties, opened: LRUCache[str, int]) -
     own = {key: value for key, value in properties.items() if key != "token"}
     if not storage.is_remote(location):
         return _TimedFolderIO(own, opened)
-    from lakana.storage import s3
-
-    return PyArrowFileIO({**s3.iceberg_properties(), **own})
+    return PyArrowFileIO({**storage.remote(location).iceberg_properties(), **own})
 
 
 class _TimedFolderIO(PyArrowFileIO):

@@ -7,6 +7,7 @@ from pathlib import Path
 import sqlglot
 from sqlglot import exp
 
+from lakana import storage
 from lakana.dbt.drafts import AssetDraft, CannotCarry
 from lakana.dbt.manifest import Node
 
@@ -23,12 +24,12 @@ def file_source(node: Node, project: Path, into: Path) -> tuple[AssetDraft, list
     call = next((t.this for t in query.find_all(exp.Table) if isinstance(t.this, exp.Func)), None)
     first = next(call.iter_expressions(), None) if call else None
     paths = [text for text in first.find_all(exp.Literal) if text.is_string] if first else []
-    if not paths or any(re.match(r"(?!s3:)\w+://", path.name) for path in paths):
+    if not paths or any("://" in p.name and not storage.is_remote(p.name) for p in paths):
         raise CannotCarry("Its external_location is not a local or S3 file. Load it as a table.")
     folders = []
     for path in paths:
         place = path.name
-        if not place.startswith("s3://"):
+        if not storage.is_remote(place):
             # dbt's paths start at its project, and Lakana's at the new one.
             whole = Path(os.path.abspath(project / place))
             inside = whole.is_relative_to(os.path.abspath(into))

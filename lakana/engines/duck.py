@@ -180,5 +180,5 @@ class Session:
                 yield
         except (duckdb.Error, OSError) as error:
             self.watchdog.check()
-            on_s3 = bool(self._catalog and self._catalog.database.filesystem)
-            raise failures.translate(error, on_s3) from error
+            is_remote = bool(self._catalog and self._catalog.database.filesystem)
+            raise failures.translate(error, is_remote) from error

@@ -22,12 +22,12 @@ def without_data(error: Exception) -> str:
     return (error.discreet if isinstance(error, EngineError) else None) or str(error)
 
 
-def translate(error: Exception, on_s3: bool) -> LakanaError:
+def translate(error: Exception, is_remote: bool) -> LakanaError:
     # DuckDB's excerpt is of the statement that Lakana built around the user's.
     message = re.sub(r"\n+LINE \d+:.*", "", str(error), flags=re.DOTALL)
     message = re.sub(r'"(\w+)\."', r"\1", message).strip()
-    if on_s3:
-        from lakana.storage.s3_filesystem import fault_in
+    if is_remote:
+        from lakana.storage.filesystem import fault_in
 
         if fault := fault_in(str(error)):
             return fault

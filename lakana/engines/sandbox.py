@@ -63,9 +63,9 @@ class Database:
         if memory:
             self.connection.execute(f"SET memory_limit = '{memory}B'")
         if any(map(storage.is_remote, (*reach.files, *reach.folders))):
-            from lakana.storage.s3_filesystem import S3Filesystem
+            from lakana.storage.filesystem import ObjectFilesystem
 
-            self.filesystem = S3Filesystem()
+            self.filesystem = ObjectFilesystem()
             self.connection.register_filesystem(self.filesystem)
 
         def allowed(paths: Iterable[str]) -> str:

@@ -54,8 +54,8 @@ def fixed_part(location: str) -> str:
 def supported(name: str, path: str) -> str:
     if not storage.is_remote(path) and not os.path.isabs(path):
         raise ValidationError(
-            f"{name} has the file {path}, and Lakana reads only absolute paths and s3://. "
-            "Copy the table to one of those."
+            f"{name} has the file {path}, and Lakana reads only absolute paths and "
+            f"{storage.address_forms()}. Copy the table to one of those."
         )
     return path
 
@@ -116,12 +116,12 @@ def _listed(where: External) -> list[str]:
     if os.path.isfile(location):
         return [location]
     if is_remote:
-        from lakana.storage.s3_filesystem import S3Filesystem
+        from lakana.storage.filesystem import ObjectFilesystem
 
         if folder != location:
             return _matching(location, [file.location for file in store.list(folder)])
         if not next(store.list(folder), None):
-            return [location] if S3Filesystem().isfile(location) else []
+            return [location] if ObjectFilesystem().isfile(location) else []
     return _data_files(where, [file.location for file in store.list(folder)])
 
 

@@ -180,12 +180,12 @@ class Lake:
 
 
 def _root(location: str) -> str:
-    if re.fullmatch(r"s3://[\w.-]+(/.*)?", location):
+    if storage.names_a_bucket(location):
         return location.rstrip("/")
     location = location.removeprefix("file://")
     if not location.strip() or "\0" in location or re.match(r"[A-Za-z][\w+.-]+:/", location):
         raise ValidationError(
-            f"{location!r} is not a lake's address. Give a folder or s3://bucket/prefix."
+            f"{location!r} is not a lake's address. Give a folder or {storage.address_forms()}."
         )
     root = os.path.realpath(os.path.expanduser(location))
     if os.path.isfile(root):

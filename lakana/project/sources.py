@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable
 
+from lakana import storage
 from lakana.project import values
 from lakana.project.document import Node
 
@@ -12,7 +13,7 @@ _GLOB = re.compile(r"[*?\[]")
 
 def source(node: Node) -> str:
     text = values.name(node)
-    if "://" in text and not re.match(r"s3://[^/]", text):
+    if "://" in text and not storage.names_a_bucket(text):
         raise values.wrong(node, "Use a folder, or a prefix like s3://bucket/landing/.")
     if "*" in text or "?" in text:
         raise values.wrong(node, "Name the folder itself, and put the pattern in the query.")

@@ -1,26 +1,42 @@
-"""Files in a folder or on S3, behind one interface."""
+"""Files in a folder or in an object store, behind one interface.
 
+A new kind of storage is a module whose `store()` gives an `ObjectStore`, and a line of `SCHEMES`.
+"""
+
+import importlib
 import os
+import re
+from typing import cast
 
+from lakana.records import Record
 from lakana.storage.folder import FolderStore
-from lakana.storage.store import Listed, Missing, Refused, Store
+from lakana.storage.store import Listed, Missing, ObjectStore, Refused, Store
 
-__all__ = [
-    "Listed",
-    "Missing",
-    "Refused",
-    "Store",
-    "at",
-    "is_inside",
-    "is_remote",
-    "local",
-    "read",
-    "uri",
-]
+__all__ = ["Listed", "Missing", "Refused", "Store"]
+
+
+class Scheme(Record, frozen=True):
+    module: str
+    """Imported on first use, so that a lake in a folder pays for no cloud's library."""
+    aliases: tuple[str, ...] = ()
+    """Other writers' names for the scheme. The first is Hadoop's."""
+
+
+SCHEMES = {"s3": Scheme("lakana.storage.s3", ("s3a", "s3n"))}
 
 
 def is_remote(location: str) -> bool:
-    return location.startswith("s3://")
+    scheme, separator, _ = location.partition("://")
+    return bool(separator) and scheme in SCHEMES
+
+
+def names_a_bucket(location: str) -> bool:
+    return is_remote(location) and bool(re.fullmatch(r"\w+://[\w.-]+(/.*)?", location))
+
+
+def address_forms() -> str:
+    """How a remote location is written, for a message."""
+    return " or ".join(f"{scheme}://bucket/prefix" for scheme in SCHEMES)
 
 
 def uri(location: str) -> str:
@@ -40,16 +56,25 @@ def local(location: str) -> str:
     scheme, _, rest = location.partition(":")
     if scheme == "file":
         return "/" + rest.lstrip("/")
-    return "s3:" + rest if scheme in ("s3a", "s3n") else location
+    return next((f"{n}:{rest}" for n, s in SCHEMES.items() if scheme in s.aliases), location)
+
+
+def hadoop(location: str) -> str:
+    """The location as Spark spells it."""
+    if not is_remote(path := local(location)):
+        return "file:" + path
+    scheme, _, rest = path.partition(":")
+    return f"{next(iter(SCHEMES[scheme].aliases), scheme)}:{rest}"
 
 
 def at(location: str) -> Store:
     """The store that holds the location."""
-    if is_remote(location):
-        from lakana.storage import s3
+    return remote(location) if is_remote(location) else FolderStore()
 
-        return s3.store()
-    return FolderStore()
+
+def remote(location: str) -> ObjectStore:
+    module = importlib.import_module(SCHEMES[location.partition(":")[0]].module)
+    return cast(ObjectStore, module.store())
 
 
 def read(location: str) -> bytes:

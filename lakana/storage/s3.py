@@ -21,10 +21,9 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
 from lakana.errors import ValidationError
-from lakana.records import Record
 from lakana.storage import folder as local
 from lakana.storage import s3_errors
-from lakana.storage.store import Listed, Missing
+from lakana.storage.store import Listed, Missing, Version
 
 T = TypeVar("T")
 
@@ -33,12 +32,6 @@ _CONNECTIONS, _UPLOADS = 64, 16
 _DELETE_BATCH = 1000
 _TRIES = 4
 _lock = threading.Lock()
-
-
-class Version(Record, frozen=True):
-    size: int
-    modified_at: datetime
-    tag: str | None = None
 
 
 class S3Store:
@@ -69,7 +62,6 @@ class S3Store:
         return None
 
     def get_range(self, location: str, start: int, stop: int, tag: str | None = None) -> bytes:
-        """Those bytes of the file. With a `tag`, only if the file is still that version."""
         condition = {"IfMatch": tag} if tag else {}
         span = f"bytes={start}-{stop - 1}"
         return self._fetch(location, lambda body: body.read(), Range=span, **condition)
@@ -211,11 +203,6 @@ def store() -> S3Store:
     variables = [item for item in os.environ.items() if item[0].startswith("AWS_")]
     with _lock:
         return _store_for(os.getpid(), frozenset(variables))
-
-
-def iceberg_properties() -> dict[str, str]:
-    """What pyiceberg's FileIO needs to reach the same S3, with the credentials of this moment."""
-    return store().iceberg_properties()
 
 
 @functools.lru_cache(maxsize=1)

@@ -1,8 +1,8 @@
 """What Lakana needs of a place that keeps files.
 
-A location is an absolute path or an `s3://bucket/key` address. Every method raises Lakana's own
-errors: `Unavailable` for a fault that may pass, `Refused` where the credentials do not allow it,
-and `Missing` where a file must exist and does not.
+A location is an absolute path or a `scheme://bucket/key` address. Every method raises Lakana's
+own errors: `Unavailable` for a fault that may pass, `Refused` where the credentials do not allow
+it, and `Missing` where a file must exist and does not.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -27,6 +27,12 @@ class Listed(Record, frozen=True):
     location: str
     size: int
     modified_at: datetime
+
+
+class Version(Record, frozen=True):
+    size: int
+    modified_at: datetime
+    tag: str | None = None
 
 
 class Store(Protocol):
@@ -64,3 +70,17 @@ class Store(Protocol):
 
     def delete(self, locations: Iterable[str]) -> None:
         """Delete in batches, as the locations come. One that is already gone is no error."""
+
+
+class ObjectStore(Store, Protocol):
+    """A store that DuckDB and pyiceberg cannot open as they do a folder."""
+
+    def version(self, location: str) -> Version: ...
+
+    def get_range(self, location: str, start: int, stop: int, tag: str | None = None) -> bytes:
+        """Those bytes of the file. With a `tag`, only if the file is still that version."""
+
+    def starting_with(self, prefix: str) -> Iterator[Listed]: ...
+
+    def iceberg_properties(self) -> dict[str, str]:
+        """What pyiceberg's FileIO needs to reach the store, with the credentials of this moment."""

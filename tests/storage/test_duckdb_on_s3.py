@@ -10,7 +10,7 @@ import pytest
 
 from lakana.errors import NotFound, Unavailable
 from lakana.storage import Missing, Refused
-from lakana.storage.s3_filesystem import SMALL_BYTES, S3Filesystem, fault_in
+from lakana.storage.filesystem import SMALL_BYTES, ObjectFilesystem, fault_in
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def upload(s3, tmp_path):
 
 
 def sandbox(sizes, folders=()):
-    filesystem = S3Filesystem()
+    filesystem = ObjectFilesystem()
     filesystem.know(sizes)
     database = duckdb.connect(config={"threads": 8, "autoinstall_known_extensions": False})
     database.register_filesystem(filesystem)
@@ -70,7 +70,7 @@ def test_many_threads_read_parts_of_a_large_file(proxy, upload):
 
 
 def test_threads_that_share_a_handle_each_read_where_they_sought(s3):
-    file = S3Filesystem().open(s3.put("f", b"0123456789"))
+    file = ObjectFilesystem().open(s3.put("f", b"0123456789"))
     with ThreadPoolExecutor(1) as other:
         file.seek(2)
         other.submit(file.seek, 7).result()

@@ -150,5 +150,6 @@ def test_pyiceberg_reaches_the_same_s3(s3):
     from pyiceberg.io import load_file_io
 
     location = s3.put("f", b"seen")
-    with load_file_io(s3_storage.iceberg_properties(), location).new_input(location).open() as file:
+    properties = storage.remote(location).iceberg_properties()
+    with load_file_io(properties, location).new_input(location).open() as file:
         assert file.read() == b"seen"

@@ -1,4 +1,4 @@
-"""S3 as a read-only filesystem for DuckDB's `register_filesystem`, in as few requests as can be."""
+"""The object stores as a read-only filesystem for DuckDB, in as few requests as can be."""
 
 import glob
 import io
@@ -14,9 +14,9 @@ from cachetools import LRUCache, cached
 from fsspec import AbstractFileSystem
 from fsspec.utils import glob_translate
 
+from lakana import storage
 from lakana.errors import LakanaError, NotFound
-from lakana.storage import s3
-from lakana.storage.store import Missing, Refused
+from lakana.storage.store import Missing, ObjectStore, Refused, Version
 
 SMALL_BYTES = 2**20
 """Up to this size, one request for the whole file is quicker than several for its parts."""
@@ -46,23 +46,23 @@ def _through_duckdb() -> Iterator[None]:
         raise OSError(f"storage fault {ticket}: {error}") from None
 
 
-class S3Filesystem(AbstractFileSystem):  # type: ignore[misc]
+class ObjectFilesystem(AbstractFileSystem):  # type: ignore[misc]
     """One may serve many databases at once. They then share the small files that it has read."""
 
-    protocol = "s3"
     cachable = False
 
     def __init__(self) -> None:
         super().__init__()
-        self._store = s3.store()
-        self._known: dict[str, s3.Version] = {}
-        self._opened: dict[str, s3.Version] = {}
+        self.protocol = tuple(storage.SCHEMES)
+        self._stores: dict[str, ObjectStore] = {}
+        self._known: dict[str, Version] = {}
+        self._opened: dict[str, Version] = {}
         kept: LRUCache[Any, bytes] = LRUCache(_KEPT_BYTES, getsizeof=len)
-        self._whole = cached(kept, condition=threading.Condition())(self._store.get_range)
+        self._whole = cached(kept, condition=threading.Condition())(self._range)
 
     def know(self, sizes: Mapping[str, int]) -> None:
         """Take these files as existing, of these sizes and never changing."""
-        self._known.update({path: s3.Version(size, _LONG_AGO) for path, size in sizes.items()})
+        self._known.update({path: Version(size, _LONG_AGO) for path, size in sizes.items()})
 
     def open(self, path: str, mode: str = "rb", **_: object) -> io.RawIOBase:
         with _through_duckdb():
@@ -81,7 +81,7 @@ class S3Filesystem(AbstractFileSystem):  # type: ignore[misc]
     def isfile(self, path: str) -> bool:
         with _through_duckdb():
             try:
-                return bool(self._known.get(path) or self._store.version(path))
+                return bool(self._known.get(path) or self._store(path).version(path))
             except Missing:
                 return False
 
@@ -94,25 +94,32 @@ class S3Filesystem(AbstractFileSystem):  # type: ignore[misc]
             return [literal]
         matches = re.compile(glob_translate(path)).match
         with _through_duckdb():
-            listed = self._store.starting_with(re.split(r"[*?[]", path)[0])
+            listed = self._store(path).starting_with(re.split(r"[*?[]", path)[0])
             return sorted(file.location for file in listed if matches(file.location))
 
-    def _version(self, path: str) -> s3.Version:
+    def _store(self, path: str) -> ObjectStore:
+        scheme = path.partition(":")[0]
+        return self._stores.get(scheme) or self._stores.setdefault(scheme, storage.remote(path))
+
+    def _range(self, path: str, start: int, stop: int, tag: str | None) -> bytes:
+        return self._store(path).get_range(path, start, stop, tag)
+
+    def _version(self, path: str) -> Version:
         with _through_duckdb():
             return self._known.get(path) or self._opened.get(path) or self._look_up(path)
 
-    def _look_up(self, path: str) -> s3.Version:
+    def _look_up(self, path: str) -> Version:
         try:
-            return self._store.version(path)
+            return self._store(path).version(path)
         except Missing:
             raise NotFound(f"There is no file {path}. Check the path.") from None
 
-    def _read(self, path: str, version: s3.Version, start: int, stop: int) -> bytes:
+    def _read(self, path: str, version: Version, start: int, stop: int) -> bytes:
         with _through_duckdb():
             if version.size <= SMALL_BYTES:
                 data = self._whole(path, 0, version.size, version.tag)[start:stop]
             else:
-                data = self._store.get_range(path, start, stop, version.tag)
+                data = self._range(path, start, stop, version.tag)
             if len(data) != stop - start:
                 raise LakanaError(f"The file {path} is cut short. Restore it from a backup.")
             return data
