@@ -4,12 +4,13 @@ import inspect
 from pathlib import Path
 from typing import get_args
 
-import click
+from typer.core import TyperGroup, TyperOption
 
 import system_tables
 from lakana import settings
 from lakana.cli import tree
 from lakana.cli.directory import SECTIONS
+from lakana.cli.invocation import Invocation
 
 REFERENCE = Path(__file__).parent.parent / "docs" / "reference"
 NOTICE = "<!-- Made by `python -m tests.generated_docs`. Change the code, not this page. -->"
@@ -44,11 +45,11 @@ SYSTEM_SECTIONS = {
 
 def contexts(parent=None):
     """A context for every group and command, each group before its commands."""
-    parent = parent or click.Context(tree.root(), info_name=tree.PROGRAM)
+    parent = parent or Invocation(tree.root(), info_name=tree.PROGRAM)
     for name in parent.command.list_commands(parent):
-        context = click.Context(parent.command.get_command(parent, name), parent, info_name=name)
+        context = Invocation(parent.command.get_command(parent, name), parent, info_name=name)
         yield context
-        if isinstance(context.command, click.Group):
+        if isinstance(context.command, TyperGroup):
             yield from contexts(context)
 
 
@@ -67,7 +68,7 @@ def _options(options, context):
 
 def _command(context):
     usage = " ".join([context.command_path, *context.command.collect_usage_pieces(context)])
-    own = [option for option in context.command.params if isinstance(option, click.Option)]
+    own = [option for option in context.command.params if isinstance(option, TyperOption)]
     return [
         f"### {context.command_path}",
         f"Usage: `{usage}`",
@@ -77,7 +78,7 @@ def _command(context):
 
 
 def cli_page():
-    commands = [context for context in contexts() if not isinstance(context.command, click.Group)]
+    commands = [context for context in contexts() if not isinstance(context.command, TyperGroup)]
     parts = ["# Commands", NOTICE, CLI_INTRODUCTION, *_options(tree.SHARED_OPTIONS, commands[0])]
     for title, section in SECTIONS.items():
         found = [c for name in section for c in commands if c.command_path.split()[1] == name]

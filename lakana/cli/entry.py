@@ -7,27 +7,28 @@ import itertools
 import os
 import re
 import sys
+import traceback
 from typing import NoReturn
 
-import click
+import typer
 
 from lakana import errors
 from lakana.cli import terminal, tree
-from lakana.cli.invocation import Invocation
+from lakana.cli.invocation import FAILED, INTERRUPTED, WRONG_USAGE, Invocation
 
-FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000  # by default, imports alone set off hundreds
 _QUERY_WITH_LEADING_COMMENT = re.compile(r"--(?![a-z-]+=).*\n")
 
 
 def main(argv: list[str] | None = None) -> NoReturn:
     """Run the command in `argv`, or the process's own, and exit with its status."""
-    if instruction := os.environ.get(tree.COMPLETION_VARIABLE):
-        from click.shell_completion import shell_complete
+    if instruction := os.environ.get("_LAKANA_COMPLETE"):
+        from lakana.cli.completion import completer
 
-        sys.exit(
-            shell_complete(tree.root(), {}, tree.PROGRAM, tree.COMPLETION_VARIABLE, instruction)
-        )
+        shell, _, action = instruction.partition("_")
+        found = completer(tree.root(), shell)
+        print(found.source() if action == "source" else found.complete())
+        sys.exit(0)
     if argv is None:
         gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     with terminal.streams():
@@ -47,18 +48,19 @@ def _leave(status: int) -> NoReturn:
 
 
 def _run(arguments: list[str]) -> int:
-    call = Invocation()
+    call = Invocation(root := tree.root())
     try:
-        prepared = [_prepare(argument) for argument in arguments] or ["--help"]
-        with call.resources, tree.root().make_context(tree.PROGRAM, prepared, obj=call) as context:
-            context.command.invoke(context)
-    except click.exceptions.Exit as end:
+        prepared = [_prepare(call, argument) for argument in arguments] or ["--help"]
+        with root.make_context(tree.PROGRAM, prepared, obj=call.shared) as context:
+            root.invoke(context)
+    except typer.Exit as end:
         return end.exit_code
-    except click.UsageError as error:
+    except typer.TyperException as error:
         # Parsing may have stopped before it came to --output.
         if "--output=json" in arguments or ("--output", "json") in itertools.pairwise(arguments):
-            call.output = "json"
-        _report_usage(call, error)
+            call.shared.output = "json"
+        path = (getattr(error, "ctx", None) or call).command_path or tree.PROGRAM
+        _report(call, "UsageError", f"{error.format_message()}\nSee `{path} --help`.")
         return WRONG_USAGE
     except BrokenPipeError:
         terminal.discard(sys.stdout)  # The reader has what it wanted, as with `| head`.
@@ -66,9 +68,7 @@ def _run(arguments: list[str]) -> int:
         _report(call, "Interrupted", "Interrupted.")
         return INTERRUPTED
     except Exception as error:
-        if call.verbose:
-            import traceback
-
+        if call.shared.verbose:
             terminal.verbatim(traceback.format_exc(), err=True)
         kind, message = _describe(error)
         _report(call, kind, call.with_url(message))
@@ -76,9 +76,9 @@ def _run(arguments: list[str]) -> int:
     return 0
 
 
-def _prepare(argument: str) -> str:
+def _prepare(call: Invocation, argument: str) -> str:
     if re.search("[\ud800-\udfff]", argument):
-        raise click.UsageError(f"The argument {argument!r} is not UTF-8. Convert it first.")
+        call.fail(f"The argument {argument!r} is not UTF-8. Convert it first.")
     # The space keeps it from being taken for an option.
     return " " + argument if _QUERY_WITH_LEADING_COMMENT.match(argument) else argument
 
@@ -96,13 +96,8 @@ def _describe(error: Exception) -> tuple[str, str]:
     )
 
 
-def _report_usage(call: Invocation, error: click.UsageError) -> None:
-    path = error.ctx.command_path if error.ctx else tree.PROGRAM
-    _report(call, "UsageError", f"{error.format_message()}\nSee `{path} --help`.")
-
-
 def _report(call: Invocation, kind: str, message: str) -> None:
     terminal.say(message, label="Error:", colour="red", err=True)
-    if call.wants_json and not call.answered:
+    if call.wants_json and not call.shared.answered:
         message = message.encode(errors="backslashreplace").decode()
         call.show({"error": {"type": kind, "message": message}}, print)

@@ -1,13 +1,14 @@
 """What a command is given: the shared options, the client, and the ways to answer and to ask."""
 
-import contextlib
 import os
 import re
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
+
+import typer
 
 from lakana.cli import terminal
 from lakana.errors import Conflict
@@ -15,28 +16,38 @@ from lakana.errors import Conflict
 if TYPE_CHECKING:
     from lakana.client import Client
 
+FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 _Result = TypeVar("_Result")
 # JSON lets these through unescaped, and a terminal would obey them.
 _HIGH_CONTROLS = "[\x7f-\x9f]"
 _SERVED_COMMAND = "`lakana (?!init|serve|worker)[^`]*(?=`)"
 
 
-class Invocation:
-    def __init__(self) -> None:
-        self.lake: str | None = None
-        self.url: str | None = None
-        self.environment: str | None = None
-        """None unless --env is on the command line. The client then takes its default."""
-        self.output = "text"
-        self.verbose = False
-        self.answered = False
-        """Whether standard output has its one JSON document."""
-        self.resources = contextlib.ExitStack()
-        """Closed when the command ends."""
+class Shared:
+    """The options that every level takes, and what else outlasts a level."""
+
+    lake: str | None = None
+    url: str | None = None
+    environment: str | None = None
+    output = "text"
+    verbose = False
+    answered = False
+    """Whether standard output has its one JSON document."""
+
+
+class Invocation(typer.Context):
+    @property
+    def shared(self) -> Shared:
+        return self.ensure_object(Shared)
 
     @property
     def wants_json(self) -> bool:
-        return self.output == "json"
+        return self.shared.output == "json"
+
+    @property
+    def environment(self) -> str | None:
+        """None unless --env is on the command line. The client then takes its default."""
+        return self.shared.environment
 
     @property
     def environment_name(self) -> str:
@@ -47,8 +58,8 @@ class Invocation:
         from lakana.cli import logs
         from lakana.client import Client
 
-        self.resources.enter_context(logs.on_standard_error())
-        return Client(lake=self.lake, url=self.url, environment=self.environment)
+        self.with_resource(logs.on_standard_error(verbose=self.shared.verbose))
+        return Client(lake=self.shared.lake, url=self.shared.url, environment=self.environment)
 
     def show(self, result: _Result, for_people: Callable[[_Result], object]) -> None:
         """Answer with `result`: as JSON, or through the function that prints it for people."""
@@ -57,10 +68,29 @@ class Invocation:
 
             text = msgspec.json.format(msgspec.json.encode(result)).decode()
             text = re.sub(_HIGH_CONTROLS, lambda found: f"\\u{ord(found[0]):04x}", text)
-            self.answered = True
+            self.shared.answered = True
             terminal.write_bytes(text.encode() + b"\n")
         else:
             for_people(result)
+
+    def show_list(
+        self,
+        items: Sequence[_Result],
+        header: Sequence[str],
+        row: Callable[[_Result], Sequence[object]],
+        *,
+        empty: str,
+        note: bool = False,
+    ) -> None:
+        """Answer with `items`, which people see as a `layout.table`."""
+        from lakana.cli import layout
+
+        self.show(items, lambda _: layout.table(header, map(row, items), empty=empty, note=note))
+
+    def require_one(self, **given: object) -> None:
+        """Refuse unless exactly one of these options has a value."""
+        if sum(value is not None for value in given.values()) != 1:
+            self.fail(f"Give either --{' or --'.join(given)}.")
 
     def tell(self, result: object, sentence: str) -> None:
         """Answer with `result`, of which people need only a sentence."""
@@ -79,11 +109,11 @@ class Invocation:
 
     def quote(self, *words: str) -> str:
         """A command for a message, which reaches the same lake and environment when pasted."""
-        given = {"--env": self.environment, "--lake": self.lake}
+        given = {"--env": self.environment, "--lake": self.shared.lake}
         options = [word for flag, value in given.items() if value for word in (flag, value)]
         return self.with_url(f"`{shlex.join(['lakana', *words, *options])}`")
 
     def with_url(self, message: str) -> str:
         """A server does not know by which address it was reached, so its messages lack that."""
-        flag = f" --url {shlex.quote(self.url)}" if self.url else ""
+        flag = f" --url {shlex.quote(self.shared.url)}" if self.shared.url else ""
         return re.sub(_SERVED_COMMAND, lambda command: command[0] + flag, message)

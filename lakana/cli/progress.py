@@ -3,32 +3,32 @@
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
+from typing import Any
 
-import click
+import typer
 
 from lakana import names
 from lakana.cli import layout, summary, terminal
-from lakana.cli.entry import FAILED, INTERRUPTED
-from lakana.cli.invocation import Invocation
+from lakana.cli.invocation import FAILED, INTERRUPTED, Invocation
 from lakana.results.runs import Run, RunStatus, Task, TaskStatus, WaitingFor
 
 Progress = Callable[[Task], None]
 _STATUS_WIDTH = max(len(status) for status in TaskStatus)
 
 
-def follow(call: Invocation, start: Callable[[Progress], Run]) -> None:
-    """Call `start` with a progress callback, show the run that it gives, and exit by its status."""
+def follow(call: Invocation, start: Callable[..., Run], *args: Any, **request: Any) -> None:
+    """Call a client's method in the environment, show the run that it gives, and exit by it."""
     from lakana.client import Interrupted
 
     try:
         with _display() as progress:
-            run = start(progress)
+            run = start(call.environment, *args, progress=progress, **request)
     except Interrupted as interrupted:
         call.show(interrupted.run, lambda run: summary.show(call, run))
-        raise click.exceptions.Exit(INTERRUPTED) from None
+        raise typer.Exit(INTERRUPTED) from None
     call.show(run, lambda run: summary.show(call, run))
     if run.status in (RunStatus.FAILED, RunStatus.CANCELLED):
-        raise click.exceptions.Exit(FAILED)
+        raise typer.Exit(FAILED)
 
 
 @contextlib.contextmanager

@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import click
-
 from lakana import names
 from lakana.cli import layout, terminal
 from lakana.cli.invocation import Invocation
@@ -21,7 +19,7 @@ _Cells = Sequence[str | None]
 
 
 class Destination:
-    """The options of `options.rows`. Those that clash are refused before any query runs."""
+    """The options for rows. Those that clash are refused before any query runs."""
 
     def __init__(
         self,
@@ -38,20 +36,18 @@ class Destination:
         if out is not None:
             format = format or format_of(out)
             if format is None:
-                raise click.UsageError(
-                    f"The name {out} suggests no format. Add --format csv, json or parquet."
-                )
+                call.fail(f"The name {out} suggests no format. Add --format csv, json or parquet.")
         elif call.wants_json:
             if format not in (None, "json"):
-                raise click.UsageError(
+                call.fail(
                     f"--output json and --format {format} both claim standard output. "
                     "Add --out FILE, or leave one out."
                 )
             format = "json"
         elif format == "parquet" and sys.stdout.isatty():
-            raise click.UsageError("A terminal cannot show Parquet. Add --out FILE.")
+            call.fail("A terminal cannot show Parquet. Add --out FILE.")
         if spreadsheet and format != "csv":
-            raise click.UsageError("--spreadsheet is for CSV. Add --format csv, or --out FILE.csv.")
+            call.fail("--spreadsheet is for CSV. Add --format csv, or --out FILE.csv.")
         self.call, self.out, self.format = call, out, format
         self.spreadsheet, self.max_rows = spreadsheet, max_rows
 
@@ -85,7 +81,7 @@ class Destination:
         with tempfile.TemporaryFile() as held:
             export(reader, held, format, spreadsheet=self.spreadsheet)
             held.seek(0)
-            self.call.answered = True
+            self.call.shared.answered = True
             if sys.stdout.isatty():
                 for line in held:
                     terminal.write(terminal.clean(line.decode().removesuffix("\n")) + "\n")

@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import TextIO
 
-import click
+import typer
 
 DEFAULT_WIDTH = 80
 _WIDEST_PROSE = 100
@@ -71,9 +71,7 @@ def is_terminal(*, err: bool = False) -> bool:
 def columns(*, err: bool = False) -> int:
     if not is_terminal(err=err):
         return DEFAULT_WIDTH
-    import shutil
-
-    return max(40, shutil.get_terminal_size().columns)
+    return max(40, typer.get_terminal_size().columns)
 
 
 def paint(text: str, colour: str | None, *, err: bool = False) -> str:
@@ -81,8 +79,8 @@ def paint(text: str, colour: str | None, *, err: bool = False) -> str:
     if not colour or not text or os.environ.get("NO_COLOR") or not is_terminal(err=err):
         return text
     if colour in ("bold", "dim"):
-        return click.style(text, bold=colour == "bold" or None, dim=colour == "dim" or None)
-    return click.style(text, fg=colour)
+        return typer.style(text, bold=colour == "bold" or None, dim=colour == "dim" or None)
+    return typer.style(text, fg=colour)
 
 
 def clean(text: str) -> str:

@@ -1,166 +1,185 @@
 """The tree of commands, loaded on demand, and the options that every level of it takes."""
 
-import copy
 import importlib
 import os
 from collections.abc import Callable
-from typing import Any
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal, TypeVar
 
-import click
+import typer
+from typer import Option
+from typer.core import TyperArgument, TyperCommand, TyperGroup
+from typer.main import get_command, get_group
 
 import lakana
-from lakana.cli.directory import COMMANDS, SECTIONS, SUMMARIES
+from lakana.cli.directory import SECTIONS, WORDS
+from lakana.cli.invocation import Invocation
 
 PROGRAM = "lakana"
-COMPLETION_VARIABLE = "_LAKANA_COMPLETE"
-_PACKAGE = "lakana.cli.commands"
-_SHELLS = ("bash", "zsh", "fish")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def _remember(context: click.Context, option: click.Parameter, value: str | bool | None) -> None:
-    if context.resilient_parsing or value is None or value is False:
-        return
+def _remember(call: Invocation, option: typer.CallbackParam, value: str | bool | None) -> None:
     if value == "":
         # An unset shell variable must not send a command to the default lake or environment.
-        raise click.BadParameter("it is empty. Give a value, or leave the option out.")
-    setattr(context.obj, str(option.name), value)
+        raise typer.BadParameter("it is empty. Give a value, or leave the option out.")
+    if value and not call.resilient_parsing:
+        setattr(call.shared, str(option.name), value)
 
 
-def _shared(*names: str, **settings: Any) -> click.Option:
-    return click.Option(names, expose_value=False, callback=_remember, **settings)
+def _shared(flag: str, metavar: str | None, text: str) -> Any:
+    return Option(flag, metavar=metavar, help=text, callback=_remember, expose_value=False)
 
 
-SHARED_OPTIONS = (
-    _shared(
-        "--lake",
-        metavar="LOCATION",
-        help="A folder or s3://bucket/prefix. Default: LAKANA_LAKE, then the project's lake.",
-    ),
-    _shared("--url", metavar="URL", help="Go through this server. Default: LAKANA_URL."),
-    _shared(
-        "--env",
-        "environment",
-        metavar="NAME",
-        help="The environment. Default: LAKANA_ENV, then dev.",
-    ),
-    _shared(
-        "--output",
-        type=click.Choice(["text", "json"]),
-        help="With json, standard output is one JSON document, also on failure.",
-    ),
-    _shared("--verbose", is_flag=True, help="Show the traceback of an error."),
-)
+_LAKE = "A folder or s3://bucket/prefix. Default: LAKANA_LAKE, then the project's lake."
+_URL = "Go through this server. Default: LAKANA_URL."
+_ENV = "The environment. Default: LAKANA_ENV, then dev."
+_OUTPUT = "With json, standard output is one JSON document, also on failure."
+_every_level = typer.Typer(add_completion=False)
 
 
-class _TakesSharedOptions(click.Command):
-    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+@_every_level.command()
+def _shared_options(
+    lake: Annotated[str | None, _shared("--lake", "LOCATION", _LAKE)] = None,
+    url: Annotated[str | None, _shared("--url", "URL", _URL)] = None,
+    environment: Annotated[str | None, _shared("--env", "NAME", _ENV)] = None,
+    output: Annotated[Literal["text", "json"] | None, _shared("--output", None, _OUTPUT)] = None,
+    verbose: Annotated[bool, _shared("--verbose", None, "Show the traceback of an error.")] = False,
+) -> None:
+    """Only declares them. Their values go to `Invocation.shared`."""
+
+
+SHARED_OPTIONS = get_command(_every_level).params
+
+
+def _format_options(ctx: Any, formatter: Any) -> None:
+    own = [p for p in ctx.command.get_params(ctx) if p not in SHARED_OPTIONS]
+    for title, listed in (("Options", own), ("Options of every command", SHARED_OPTIONS)):
+        with formatter.section(title):
+            options = (each for each in listed if not isinstance(each, TyperArgument))
+            formatter.write_dl([option.get_help_record(ctx) for option in options])
+
+
+class _Command(TyperCommand):
+    context_class = Invocation
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.arguments = [each for each in self.params if isinstance(each, TyperArgument)]
+        for argument in self.arguments:
+            argument.metavar = argument.metavar or str(argument.name).upper()
+
+    def get_params(self, ctx: Any) -> list[Any]:
         return [*super().get_params(ctx), *SHARED_OPTIONS]
 
-    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        own = [option for option in super().get_params(ctx) if isinstance(option, click.Option)]
-        for title, options in (("Options", own), ("Options of every command", SHARED_OPTIONS)):
-            with formatter.section(title):
-                formatter.write_dl([row for one in options if (row := one.get_help_record(ctx))])
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        names = (str(a.metavar) if a.required else f"[{a.metavar}]" for a in self.arguments)
+        return ["[OPTIONS]", *names]
 
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        _format_options(ctx, formatter)
 
-class Command(_TakesSharedOptions):
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: Any) -> Any:
         from lakana import settings
 
         settings.load()
         return super().invoke(ctx)
 
 
-def command(function: Callable[..., None]) -> Command:
-    """Make a command of a function that takes the `Invocation` and then its own parameters."""
-    return click.command(cls=Command)(click.pass_obj(function))
+class _Group(TyperGroup):
+    context_class = Invocation
 
+    def get_params(self, ctx: Any) -> list[Any]:
+        return [*super().get_params(ctx), *SHARED_OPTIONS]
 
-def _load(path: str) -> Command:
-    module, _, function = COMMANDS[path].partition(":")
-    # A copy, because it takes its name from the directory.
-    found: Command = copy.copy(getattr(importlib.import_module(f"{_PACKAGE}.{module}"), function))
-    found.name = path.split()[-1]
-    return found
-
-
-class Group(_TakesSharedOptions, click.Group):
-    def __init__(self, words: tuple[str, ...], **settings: Any) -> None:
-        super().__init__(
-            words[-1] if words else PROGRAM,
-            callback=click.pass_context(self._require_a_command),
-            invoke_without_command=True,
-            subcommand_metavar="COMMAND [ARGS]...",
-            **settings,
-        )
-        self.words = words
-
-    def _require_a_command(self, context: click.Context) -> None:
-        if context.invoked_subcommand is None:
-            choices = ", ".join(self.list_commands(context))
-            context.fail(f"`{context.command_path}` needs one of its commands: {choices}.")
-
-    def _paths_under(self, *more: str) -> list[str]:
-        prefix = "".join(word + " " for word in (*self.words, *more))
-        return [path for path in COMMANDS if f"{path} ".startswith(prefix)]
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(dict.fromkeys(path.split()[len(self.words)] for path in self._paths_under()))
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if " " in cmd_name or not self._paths_under(cmd_name):
-            return None
-        words = (*self.words, cmd_name)
-        path = " ".join(words)
-        return _load(path) if path in COMMANDS else Group(words, help=SUMMARIES[path])
-
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        found = self.get_command(ctx, args[0])
-        if found is None and not ctx.resilient_parsing:
-            raise click.NoSuchCommand(args[0], possibilities=self.list_commands(ctx), ctx=ctx)
-        return args[0] if found else None, found, args[1:]
-
-    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+    def format_options(self, ctx: Any, formatter: Any) -> None:
         self.format_commands(ctx, formatter)
-        super().format_options(ctx, formatter)
+        _format_options(ctx, formatter)
+
+    def invoke(self, ctx: Any) -> Any:
+        super().invoke(ctx)
+        if ctx.invoked_subcommand is None:
+            choices = ", ".join(self.list_commands(ctx))
+            ctx.fail(f"`{ctx.command_path}` needs one of its commands: {choices}.")
 
 
-class _Root(Group):
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        widest = max(map(len, SUMMARIES))
+class App(typer.Typer):
+    """Commands that take an `Invocation` first, and the shared options beside their own."""
+
+    def __init__(self) -> None:
+        super().__init__(cls=_Group, invoke_without_command=True, rich_markup_mode=None)
+
+    def command(self, name: str | None = None, **settings: Any) -> Callable[[_Function], _Function]:
+        return super().command(name, cls=_Command, **settings)
+
+
+class _Root(_Group):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(WORDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in WORDS:
+            if ctx.resilient_parsing:
+                return None
+            near = "".join(f" Did you mean {w!r}?" for w in get_close_matches(cmd_name, WORDS, 1))
+            ctx.fail(f"No such command {cmd_name!r}.{near}")
+        place, summary = WORDS[cmd_name]
+        module, _, app = place.partition(":")
+        loaded = importlib.import_module(f"lakana.cli.commands.{module}")
+        group = get_group(getattr(loaded, app or "app"))
+        group.name, group.help = cmd_name, summary
+        return group.commands.get(cmd_name, group)
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if args[-1:] == ["--show-completion"]:  # In typer, an option cannot go without its value.
+            args = [*args, os.environ.get("SHELL", "")]
+        return super().parse_args(ctx, args)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        widest = max(map(len, WORDS))
         for title, section in SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(name.ljust(widest), line) for name, line in section.items()])
+                formatter.write_dl([(w.ljust(widest), line) for w, (_, line) in section.items()])
 
 
-def _show_completion(context: click.Context, _: click.Parameter, shell: str | None) -> None:
-    if shell is None or context.resilient_parsing:
-        return
-    from click.shell_completion import shell_complete
+def _show_completion(call: Invocation, shell: str | None) -> None:
+    if shell is not None and not call.resilient_parsing:
+        from lakana.cli import completion
 
-    shell = os.path.basename(shell or os.environ.get("SHELL", ""))
-    if shell not in _SHELLS:
-        raise click.BadParameter(f"name your shell, one of {', '.join(_SHELLS)}.")
-    context.exit(shell_complete(root(), {}, PROGRAM, COMPLETION_VARIABLE, f"{shell}_source"))
+        typer.echo(completion.completer(call.command, os.path.basename(shell)).source(), nl=False)
+        raise typer.Exit
 
 
-def root() -> Group:
-    completion = click.Option(
-        ["--show-completion"],
-        is_flag=False,
-        flag_value="",
-        metavar="[SHELL]",
-        callback=_show_completion,
-        expose_value=False,
-        help="Print the completion script for bash, zsh or fish, to source from its start-up file.",
-    )
-    group = _Root(
-        (),
-        help="Data pipelines with checks, on Apache Iceberg, with no server to run.",
-        epilog="New here? Run `lakana init`, then `lakana build`.",
-        params=[completion],
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    return click.version_option(lakana.__version__, message="%(prog)s %(version)s")(group)
+def _show_version(call: Invocation, asked: bool) -> None:
+    if asked and not call.resilient_parsing:
+        typer.echo(f"{PROGRAM} {lakana.__version__}")
+        raise typer.Exit
+
+
+_root = App()
+
+
+@_root.callback(
+    cls=_Root,
+    epilog="New here? Run `lakana init`, then `lakana build`.",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+def _lakana(
+    show_completion: Annotated[
+        str | None,
+        Option(
+            metavar="[SHELL]",
+            callback=_show_completion,
+            help="Print the completion script for bash, zsh or fish, to source from its start-up "
+            "file.",
+        ),
+    ] = None,
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Data pipelines with checks, on Apache Iceberg, with no server to run."""
+
+
+def root() -> TyperGroup:
+    return get_group(_root)

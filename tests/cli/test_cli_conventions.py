@@ -6,11 +6,10 @@ import re
 import subprocess
 import sys
 
-import click
 import pytest
+from typer.core import TyperOption
 
 import lakana
-from lakana.cli.directory import COMMANDS, SUMMARIES
 from tests.generated_docs import contexts
 
 EVERY_COMMAND = {context.command_path: context.command for context in contexts()}
@@ -44,19 +43,20 @@ def on_a_terminal(cli, *arguments):
 def test_every_command_and_option_has_help_that_fits(cli, path):
     command = EVERY_COMMAND[path]
     assert command.help
-    assert all(option.help for option in command.params if isinstance(option, click.Option))
+    assert all(option.help for option in command.params if isinstance(option, TyperOption))
     shown = cli(*path.split()[1:], "--help").expect(0).stdout
     assert shown.startswith(f"Usage: {path} ")
     assert max(map(len, shown.splitlines())) <= 80
 
 
-def test_the_first_page_of_help_has_a_line_for_every_command():
-    assert {path.split()[0] for path in COMMANDS} == set(SUMMARIES)
+def test_the_first_page_of_help_has_a_line_for_every_command(cli):
+    listed = re.findall(r"^  ([a-z-]+)  +[A-Z]", cli("--help").expect(0).stdout, re.MULTILINE)
+    assert {path.split()[1] for path in EVERY_COMMAND} == {w for w in listed if w[0] != "-"}
 
 
 def test_help_imports_nothing_heavy():
     imported = imported_by("--help")
-    assert "click" in imported
+    assert "typer" in imported
     assert not imported & HEAVY
 
 

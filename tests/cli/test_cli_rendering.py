@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lakana.cli import layout, summary, terminal
+from lakana.cli import layout, summary, terminal, tree
 from lakana.cli.invocation import Invocation
 from lakana.cli.rows import Destination
 from lakana.results.runs import CheckResult, Outcome, Run, RunStatus, Task, TaskStatus, Trigger
@@ -40,7 +40,7 @@ def run(status, *tasks):
 
 
 def show_rows(table):
-    Destination(Invocation(), None, None, False, None).send(
+    Destination(Invocation(tree.root()), None, None, False, None).send(
         lambda most: table.slice(0, most).to_reader()
     )
 
@@ -57,7 +57,7 @@ def test_the_summary_gives_tasks_then_checks_then_failures_then_the_verdict(caps
         task("silver.averages", TaskStatus.FAILED, checks=checks, error_message="It found 1 row."),
         task("gold.report", TaskStatus.UPSTREAM_FAILED, attempt=0, started_at=None),
     )
-    summary.show(Invocation(), failed)
+    summary.show(Invocation(tree.root()), failed)
     assert capsys.readouterr().out.splitlines() == [
         "task             status           attempt  duration   rows",
         "bronze.readings  succeeded            1/3      1.5s  6,000",
@@ -82,7 +82,7 @@ def test_the_summary_gives_tasks_then_checks_then_failures_then_the_verdict(caps
 def test_a_large_run_names_only_the_checks_that_did_not_pass(capsys):
     fine = [task(f"s.t{n}", checks=(check("quiet", Outcome.PASSED),)) for n in range(30)]
     loud = task("s.loud", checks=(check("noisy", Outcome.WARNED, 2, "warn"),))
-    summary.show(Invocation(), run(RunStatus.SUCCEEDED, *fine, loud))
+    summary.show(Invocation(tree.root()), run(RunStatus.SUCCEEDED, *fine, loud))
     shown = capsys.readouterr().out
     assert shown.count("1 of 1 check passed") == 31
     assert "warned  noisy" in shown

@@ -5,8 +5,8 @@ import importlib
 import inspect
 from pathlib import Path
 
-import click
 import msgspec
+from typer.core import TyperArgument
 
 import lakana
 import system_tables
@@ -27,7 +27,7 @@ def _commands():
     for context in contexts():
         yield f"command {context.command_path}"
         parameters = context.command.params
-        arguments = [each for each in parameters if isinstance(each, click.Argument)]
+        arguments = [each for each in parameters if isinstance(each, TyperArgument)]
         for index, argument in enumerate(arguments):
             yield f"command {context.command_path} argument {index} {argument.name}"
         for option in (each for each in parameters if each not in arguments):

@@ -1,1 +1,1 @@
-"""The commands, a module for each subject. `lakana.cli.directory` names them."""
+"""The commands, a module for each subject. `lakana.cli.directory` leads to them."""

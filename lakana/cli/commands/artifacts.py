@@ -1,44 +1,43 @@
 """The `lakana artifact` commands."""
 
-import click
+from typing import Annotated
+
+from typer import Argument
 
 from lakana import names
-from lakana.cli import layout, options
+from lakana.cli import layout
 from lakana.cli.invocation import Invocation
-from lakana.cli.tree import command
+from lakana.cli.options import Omissible, whole
+from lakana.cli.tree import App
+
+app = App()
 
 
-@command
-@click.argument("name", required=False)
-def list_artifacts(call: Invocation, name: str | None) -> None:
+@app.command("list")
+def list_artifacts(call: Invocation, name: Omissible = None) -> None:
     """List the artifacts, or the versions of one."""
-    call.show(
+    call.show_list(
         call.client.artifacts.list(call.environment, name),
-        lambda found: layout.table(
-            ["artifact", "version", "files", "size", "written", "run"],
-            [
-                (
-                    a.name,
-                    a.version,
-                    a.file_count,
-                    layout.size(a.size_bytes),
-                    layout.ago(a.created_at),
-                    layout.short(a.run_id),
-                )
-                for a in found
-            ],
-            empty=f"{call.environment_name} has no artifacts.",
+        ["artifact", "version", "files", "size", "written", "run"],
+        lambda a: (
+            a.name,
+            a.version,
+            a.file_count,
+            layout.size(a.size_bytes),
+            layout.ago(a.created_at),
+            layout.short(a.run_id),
         ),
+        empty=f"{call.environment_name} has no artifacts.",
     )
 
 
-@command
-@click.argument("name")
-@click.argument("folder", metavar="DIR")
-@click.option(
-    "--version", metavar="N", type=options.whole(), help="The version. Default: the latest."
-)
-def download(call: Invocation, name: str, folder: str, version: int | None) -> None:
+@app.command()
+def download(
+    call: Invocation,
+    name: str,
+    folder: Annotated[str, Argument(metavar="DIR")],
+    version: Annotated[int | None, whole("The version. Default: the latest.")] = None,
+) -> None:
     """Write an artifact's files into a folder.
 
     The folder is made if need be, and files of the same names in it are replaced.

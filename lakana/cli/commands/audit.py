@@ -1,35 +1,35 @@
 """`lakana audit`."""
 
-from typing import Any
+from typing import Annotated
 
-import click
-
-from lakana.cli import layout, options
 from lakana.cli.invocation import Invocation
-from lakana.cli.tree import command
+from lakana.cli.options import Limit, valued
+from lakana.cli.tree import App
 from lakana.results.audit import AuditEvent
 
+app = App()
 
-@command
-@click.option("--event-type", metavar="TYPE", help="Only events like TABLE_DELETED.")
-@click.option("--principal", metavar="NAME", help="Only what this principal did.")
-@click.option("--since", metavar="TIME", help="Only events from this time on.")
-@click.option("--until", metavar="TIME", help="Only events up to this time.")
-@options.limit(100)
-def list_events(call: Invocation, **filters: Any) -> None:
+
+@app.command("list")
+def list_events(
+    call: Invocation,
+    event_type: Annotated[str | None, valued("TYPE", "Only events like TABLE_DELETED.")] = None,
+    principal: Annotated[str | None, valued("NAME", "Only what this principal did.")] = None,
+    since: Annotated[str | None, valued("TIME", "Only events from this time on.")] = None,
+    until: Annotated[str | None, valued("TIME", "Only events up to this time.")] = None,
+    limit: Limit = 100,
+) -> None:
     """List the environment's and the lake-wide audit events, the newest first.
 
     TIME is like 2026-01-31T08:00, in UTC unless it has an offset; a whole day, like 2026-01-31; or
     a duration before now, like 90m or 7d.
     """
-    call.show(
-        call.client.audit.list(call.environment, **filters),
-        lambda events: layout.table(
-            ["time", "event", "by", "what"],
-            [(e.occurred_at, e.event_type, e.principal, _what(e)) for e in events],
-            empty="There are no such events.",
-            note=True,
-        ),
+    call.show_list(
+        call.client.audit.list(call.environment, **call.params),
+        ["time", "event", "by", "what"],
+        lambda e: (e.occurred_at, e.event_type, e.principal, _what(e)),
+        empty="There are no such events.",
+        note=True,
     )
 
 

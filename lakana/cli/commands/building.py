@@ -1,31 +1,37 @@
 """`lakana build` and `lakana run`."""
 
-from typing import Any
+from typing import Annotated, Any
 
-import click
+from typer import Option
 
-from lakana.cli import options, progress, terminal
+from lakana.cli import progress, terminal
 from lakana.cli.invocation import Invocation
-from lakana.cli.tree import command
+from lakana.cli.options import NoWait, Repo, Select
+from lakana.cli.tree import App
 
-_run_options = options.together(
-    options.select,
-    click.option("--upstream", is_flag=True, help="Also build what the selected tables read."),
-    click.option("--downstream", is_flag=True, help="Also build what reads the selected tables."),
-    click.option("--full-refresh", is_flag=True, help="Build incremental tables from nothing."),
-    click.option("--atomic", is_flag=True, help="Publish all the tables in one commit, or none."),
-    click.option(
-        "--skip-unchanged",
-        is_flag=True,
-        help="Skip a table whose code, checks and inputs are those of its last build.",
-    ),
-    options.no_wait,
-)
+Upstream = Annotated[bool, Option("--upstream", help="Also build what the selected tables read.")]
+Downstream = Annotated[
+    bool, Option("--downstream", help="Also build what reads the selected tables.")
+]
+Full = Annotated[bool, Option("--full-refresh", help="Build incremental tables from nothing.")]
+Atomic = Annotated[bool, Option("--atomic", help="Publish all the tables in one commit, or none.")]
+_SKIP = "Skip a table whose code, checks and inputs are those of its last build."
+Skip = Annotated[bool, Option("--skip-unchanged", help=_SKIP)]
+
+app = App()
 
 
-@command
-@_run_options
-def build(call: Invocation, **request: Any) -> None:
+@app.command()
+def build(
+    call: Invocation,
+    select: Select = None,
+    upstream: Upstream = False,
+    downstream: Downstream = False,
+    full_refresh: Full = False,
+    atomic: Atomic = False,
+    skip_unchanged: Skip = False,
+    no_wait: NoWait = False,
+) -> None:
     """Deploy the files on disk and run them.
 
     This is `lakana deploy --working-tree` and `lakana run` in one step, for trying an edit.
@@ -33,23 +39,27 @@ def build(call: Invocation, **request: Any) -> None:
     deployed = call.client.projects.deploy(call.environment, working_tree=True)
     for warning in deployed.warnings:
         terminal.warn(warning)
-    _start(call, repository=deployed.repository, **request)
+    _start(call, repo=deployed.repository, **call.params)
 
 
-@command
-@_run_options
-@options.repo
-def run(call: Invocation, **request: Any) -> None:
+@app.command()
+def run(
+    call: Invocation,
+    select: Select = None,
+    upstream: Upstream = False,
+    downstream: Downstream = False,
+    full_refresh: Full = False,
+    atomic: Atomic = False,
+    skip_unchanged: Skip = False,
+    no_wait: NoWait = False,
+    repo: Repo = None,
+) -> None:
     """Build the deployed project's tables.
 
     Each table is written, checked and only then published. The exit status is 1 if a task fails.
     """
-    _start(call, **request)
+    _start(call, **call.params)
 
 
-def _start(call: Invocation, *, no_wait: bool, **request: Any) -> None:
-    runs = call.client.runs
-    progress.follow(
-        call,
-        lambda shown: runs.start(call.environment, wait=not no_wait, progress=shown, **request),
-    )
+def _start(call: Invocation, *, no_wait: bool, repo: str | None, **request: Any) -> None:
+    progress.follow(call, call.client.runs.start, repository=repo, wait=not no_wait, **request)

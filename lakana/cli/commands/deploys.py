@@ -2,42 +2,58 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Annotated
 
-import click
+from typer import Argument, Option
 
 from lakana import names
-from lakana.cli import layout, options, terminal
+from lakana.cli import layout, terminal
 from lakana.cli.invocation import Invocation
-from lakana.cli.tree import command
+from lakana.cli.options import Limit, Repo, valued
+from lakana.cli.tree import App
 from lakana.results.deploys import Deploy, DeployedCheck, ProjectVersion
 
+app, past, current, versions = App(), App(), App(), App()
 
-@command
-@click.option("--ref", metavar="REF", help="The git branch, tag or commit. Default: HEAD.")
-@click.option("--working-tree", is_flag=True, help="Read the files on disk instead of a commit.")
-@click.option("--dry-run", is_flag=True, help="Show the problems or the changes; store nothing.")
-def deploy(call: Invocation, ref: str | None, working_tree: bool, dry_run: bool) -> None:
+
+@app.command()
+def deploy(
+    call: Invocation,
+    ref: Annotated[
+        str | None, valued("REF", "The git branch, tag or commit. Default: HEAD.", "--ref")
+    ] = None,
+    working_tree: Annotated[
+        bool, Option("--working-tree", help="Read the files on disk instead of a commit.")
+    ] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show the problems or the changes; store nothing.")
+    ] = False,
+) -> None:
     """Check the project and make it the current version.
 
     All problems are reported at once, and then nothing is changed. A deploy builds no table.
     """
     if ref is not None and working_tree:
-        raise click.UsageError("--ref and --working-tree name different files. Give one of them.")
+        call.fail("--ref and --working-tree name different files. Give one of them.")
     done = call.client.projects.deploy(
         call.environment, ref=ref, working_tree=working_tree, dry_run=dry_run
     )
     _answer(call, done, "Would deploy" if dry_run else "Deployed")
 
 
-@command
-@click.option("--to", metavar="VERSION", help="The version. Default: the one before the current.")
-@options.repo
-def rollback(call: Invocation, to: str | None, repository: str | None) -> None:
+@app.command()
+def rollback(
+    call: Invocation,
+    to: Annotated[
+        str | None, valued("VERSION", "The version. Default: the one before the current.")
+    ] = None,
+    repo: Repo = None,
+) -> None:
     """Make an earlier version of the project current again.
 
     The tables stay as they are until the next run.
     """
-    done = call.client.projects.rollback(call.environment, to=to, repository=repository)
+    done = call.client.projects.rollback(call.environment, to=to, repository=repo)
     _answer(call, done, "Rolled back to")
 
 
@@ -62,6 +78,9 @@ def _answer(call: Invocation, done: Deploy, verb: str) -> None:
         _show_checks(done.checks)
         if done.dry_run:
             terminal.say("\nThis was a dry run: nothing was stored.")
+        else:
+            project = ("--repo", done.repository) if call.params.get("repo") else ()
+            terminal.say(f"\nTo build its tables: {call.quote('run', *project)}")
 
     call.show(done, for_people)
     for warning in done.warnings:
@@ -81,66 +100,54 @@ def _show_checks(checks: Sequence[DeployedCheck]) -> None:
         terminal.say(f"{names.counted(inherited, 'check')} took on_failure from lakana.yaml.")
 
 
-@command
-@options.repo
-@options.limit(50)
-def list_deploys(call: Invocation, repository: str | None, limit: int) -> None:
+@past.command("list")
+def list_deploys(call: Invocation, repo: Repo = None, limit: Limit = 50) -> None:
     """List past deploys and rollbacks, the newest first."""
-    call.show(
-        call.client.projects.deploys(call.environment, repository=repository, limit=limit),
-        lambda deploys: layout.table(
-            ["version", "project", "action", "commit", "when", "by"],
-            [
-                (
-                    d.project_version_id,
-                    d.repository,
-                    d.action,
-                    layout.short(d.commit_sha),
-                    d.deployed_at,
-                    d.deployed_by,
-                )
-                for d in deploys
-            ],
-            empty=f"Nothing has been deployed to {call.environment_name}.",
+    call.show_list(
+        call.client.projects.deploys(call.environment, repository=repo, limit=limit),
+        ["version", "project", "action", "commit", "when", "by"],
+        lambda d: (
+            d.project_version_id,
+            d.repository,
+            d.action,
+            layout.short(d.commit_sha),
+            d.deployed_at,
+            d.deployed_by,
         ),
+        empty=f"Nothing has been deployed to {call.environment_name}.",
     )
 
 
-@command
+@current.command("list")
 def list_deployments(call: Invocation) -> None:
     """List the current version of each project."""
-    call.show(
+    call.show_list(
         call.client.projects.deployments(call.environment),
-        lambda deployments: layout.table(
-            ["project", "version", "commit", "deployed", "by", "runs as"],
-            [
-                (
-                    d.repository,
-                    d.project_version_id,
-                    layout.short(d.commit_sha),
-                    d.deployed_at,
-                    d.deployed_by,
-                    d.run_as,
-                )
-                for d in deployments
-            ],
-            empty=f"Nothing is deployed to {call.environment_name}.",
+        ["project", "version", "commit", "deployed", "by", "runs as"],
+        lambda d: (
+            d.repository,
+            d.project_version_id,
+            layout.short(d.commit_sha),
+            d.deployed_at,
+            d.deployed_by,
+            d.run_as,
         ),
+        empty=f"Nothing is deployed to {call.environment_name}.",
     )
 
 
-@command
-@click.argument("version", metavar="[ID]", required=False)
-@click.option("--sql", "with_sql", is_flag=True, help="Also print each query.")
-@options.repo
+@versions.command("show")
 def show_version(
-    call: Invocation, version: str | None, with_sql: bool, repository: str | None
+    call: Invocation,
+    version: Annotated[str | None, Argument(metavar="ID")] = None,
+    with_sql: Annotated[bool, Option("--sql", help="Also print each query.")] = False,
+    repo: Repo = None,
 ) -> None:
     """Show a version's assets, checks and jobs.
 
     The default is the current version. A query is withheld if it reads a table that you may not.
     """
-    found = call.client.projects.version(call.environment, version, repository=repository)
+    found = call.client.projects.version(call.environment, version, repository=repo)
     call.show(found, lambda found: _show_version(found, with_sql))
 
 
@@ -168,3 +175,22 @@ def _show_version(version: ProjectVersion, with_sql: bool) -> None:
         for heading, sql in queries + [(check.name, check.sql) for check in version.checks]:
             terminal.say(f"\n{heading}", colour="bold")
             terminal.verbatim("(withheld)" if sql is None else sql.strip(), indent=2)
+
+
+@current.command()
+def set_run_as(
+    call: Invocation,
+    principal: Annotated[str, valued("NAME", "The service account.")],
+    create: Annotated[
+        bool, Option("--create", help="Also make it, with the grants that runs need.")
+    ] = False,
+    repo: Repo = None,
+) -> None:
+    """Name the service account that a project's jobs act as.
+
+    Schedules fire only from then on, and deploying the project then needs ACT_AS.
+    """
+    bound = call.client.jobs.set_run_as(call.environment, principal, create=create, repository=repo)
+    call.tell(
+        bound, f"The jobs of {bound.repository} in {bound.environment} act as {bound.run_as}."
+    )

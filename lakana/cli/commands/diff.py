@@ -1,35 +1,37 @@
 """`lakana table diff`."""
 
 from collections.abc import Sequence
-
-import click
+from typing import Annotated
 
 from lakana import names
-from lakana.cli import layout, options, terminal
+from lakana.cli import layout, terminal
 from lakana.cli.invocation import Invocation
-from lakana.cli.tree import command
+from lakana.cli.options import valued, whole
+from lakana.cli.tree import App
 from lakana.results.comparisons import SampleRow, TableDiff
 
 _WIDEST_VALUE = 40
 
+app = App()
 
-@command
-@click.argument("table")
-@click.option("--against", metavar="ENV", help="Compare with the table in this environment.")
-@click.option(
-    "--snapshot",
-    metavar="ID",
-    type=options.whole(-(2**63)),
-    help="Compare with this published snapshot, from the table's history.",
-)
-@click.option(
-    "--key",
-    metavar="COLUMN",
-    multiple=True,
-    help="Match rows by this column. May be repeated. Default: the asset's unique_key.",
-)
+
+@app.command()
 def diff(
-    call: Invocation, table: str, against: str | None, snapshot: int | None, key: tuple[str, ...]
+    call: Invocation,
+    table: str,
+    against: Annotated[
+        str | None, valued("ENV", "Compare with the table in this environment.")
+    ] = None,
+    snapshot: Annotated[
+        int | None,
+        whole("Compare with this published snapshot, from the table's history.", -(2**63), "ID"),
+    ] = None,
+    key: Annotated[
+        list[str] | None,
+        valued(
+            "COLUMN", "Match rows by this column. May be repeated. Default: the asset's unique_key."
+        ),
+    ] = None,
 ) -> None:
     """Compare a table with another environment's, or with its past.
 
@@ -37,10 +39,11 @@ def diff(
     as one removed and one added.
     """
     if (against is None) == (snapshot is None):
-        raise click.UsageError("Give either --against ENV or --snapshot ID.")
+        call.fail("Give either --against ENV or --snapshot ID.")
     tables = call.client.tables
     call.show(
-        tables.diff(call.environment, table, against=against, snapshot_id=snapshot, key=key), _show
+        tables.diff(call.environment, table, against=against, snapshot_id=snapshot, key=key or ()),
+        _show,
     )
 
 

@@ -1,51 +1,63 @@
 """`lakana grant` and `lakana access explain`."""
 
 from collections.abc import Iterable
-
-import click
+from typing import Annotated
 
 from lakana.cli import layout, terminal
 from lakana.cli.commands import policies
 from lakana.cli.invocation import Invocation
-from lakana.cli.tree import command
+from lakana.cli.options import Id, valued
+from lakana.cli.tree import App
 from lakana.results.access import Action, Explanation, Grant, Role
 
+app, access = App(), App()
 
-@command
+
+@app.command("list")
 def list_grants(call: Invocation) -> None:
     """List the grants of every environment, or with --env of one, and the lake-wide ones."""
     call.show(call.client.grants.list(environment=call.environment), _table)
 
 
-@command
-@policies.subject
-@click.option("--role", metavar="ROLE", help=f"One of {', '.join(Role)}.")
-@click.option("--action", metavar="ACTION", help=f"Or only one of {', '.join(Action)}.")
-@click.option("--ns", "namespace", metavar="NS", help="Only in this namespace. Needs --env.")
-@click.option("--table", metavar="TABLE", help="Only on this table, while it lasts. Needs --env.")
-def create(call: Invocation, **grant: str | None) -> None:
+@app.command()
+def create(
+    call: Invocation,
+    principal: policies.Principal = None,
+    group: policies.Group = None,
+    role: Annotated[str | None, valued("ROLE", f"One of {', '.join(Role)}.", "--role")] = None,
+    action: Annotated[
+        str | None, valued("ACTION", f"Or only one of {', '.join(Action)}.", "--action")
+    ] = None,
+    namespace: Annotated[
+        str | None, valued("NS", "Only in this namespace. Needs --env.", "--ns")
+    ] = None,
+    table: Annotated[
+        str | None, valued("TABLE", "Only on this table, while it lasts. Needs --env.")
+    ] = None,
+) -> None:
     """Give a principal or a group a role or an action.
 
     The grant is lake-wide unless --env is on the command line. LAKANA_ENV does not narrow it.
     """
-    policies.require_one(grant, "principal", "group")
-    policies.require_one(grant, "role", "action")
-    made = call.client.grants.create(environment=call.environment, **grant)
+    call.require_one(principal=principal, group=group)
+    call.require_one(role=role, action=action)
+    made = call.client.grants.create(environment=call.environment, **call.params)
     call.tell(made, f"Granted {_sentence(made)}. The grant's id is {layout.short(made.id)}.")
 
 
-@command
-@click.argument("grant_id", metavar="ID")
-def revoke(call: Invocation, grant_id: str) -> None:
+@app.command()
+def revoke(call: Invocation, grant_id: Id) -> None:
     """End a grant, by its id in `lakana grant list`."""
     ended = call.client.grants.revoke(grant_id)
     call.tell(ended, f"Revoked the grant of {_sentence(ended)}.")
 
 
-@command
-@click.argument("principal")
-@click.option("--table", metavar="TABLE", help="Only what applies to this table.")
-def explain(call: Invocation, principal: str, table: str | None) -> None:
+@access.command()
+def explain(
+    call: Invocation,
+    principal: str,
+    table: Annotated[str | None, valued("TABLE", "Only what applies to this table.")] = None,
+) -> None:
     """Show what a principal may do, and the grants and policies behind it."""
     call.show(call.client.grants.explain(call.environment, principal, table=table), _explained)
 

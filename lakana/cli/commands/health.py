@@ -1,13 +1,13 @@
 """`lakana table health`."""
 
 from collections.abc import Sequence
-
-import click
+from typing import Annotated
 
 from lakana import names
 from lakana.cli import layout, terminal
 from lakana.cli.invocation import Invocation
-from lakana.cli.tree import command
+from lakana.cli.options import valued
+from lakana.cli.tree import App
 from lakana.results.health import CheckHealth, Health, LastMaintenance, TableHealth
 from lakana.results.runs import Outcome
 
@@ -15,16 +15,20 @@ _COLOURS = {Health.FAILING: "red", Health.WARNING: "yellow", Health.HEALTHY: "gr
 _BARS = "▁▂▃▄▅▆▇█"
 _MARKS = {Outcome.PASSED: "▁", Outcome.WARNED: "▄", Outcome.FAILED: "█", Outcome.ERRORED: "?"}
 
+app = App()
 
-@command
-@click.argument("table")
-@click.option(
-    "--days",
-    type=int,
-    metavar="N",
-    help="Count the readers of the last N days. Default: LAKANA_TABLE_READS__DEFAULT_DAYS.",
-)
-def health(call: Invocation, table: str, days: int | None) -> None:
+
+@app.command()
+def health(
+    call: Invocation,
+    table: str,
+    days: Annotated[
+        int | None,
+        valued(
+            "N", "Count the readers of the last N days. Default: LAKANA_TABLE_READS__DEFAULT_DAYS."
+        ),
+    ] = None,
+) -> None:
     """Show a table's checks, recent builds, maintenance and readers.
 
     No row of the table is read. In a check's history, the oldest result is on the left: a low bar

@@ -1,19 +1,23 @@
 """`lakana job`."""
 
-import click
+from typing import Annotated
 
-from lakana.cli import layout, options, progress, terminal
-from lakana.cli.entry import FAILED
-from lakana.cli.invocation import Invocation
-from lakana.cli.tree import command
+import typer
+
+from lakana.cli import layout, progress, terminal
+from lakana.cli.invocation import FAILED, Invocation
+from lakana.cli.options import NoWait, Repo, valued
+from lakana.cli.tree import App
 from lakana.results.jobs import Job
 
-_job = options.together(click.argument("name"), options.repo)
+app = App()
 
 
-@command
-@click.option("--repo", "repository", metavar="NAME", help="Only this project's jobs.")
-def list_jobs(call: Invocation, repository: str | None) -> None:
+@app.command("list")
+def list_jobs(
+    call: Invocation,
+    repo: Annotated[str | None, valued("NAME", "Only this project's jobs.")] = None,
+) -> None:
     """List the jobs, with their schedules and last runs."""
 
     def for_people(jobs: list[Job]) -> None:
@@ -31,53 +35,42 @@ def list_jobs(call: Invocation, repository: str | None) -> None:
             if job.note:
                 terminal.say(f"\n{title}: {job.note}")
 
-    call.show(call.client.jobs.list(call.environment, repository=repository), for_people)
+    call.show(call.client.jobs.list(call.environment, repository=repo), for_people)
 
 
 def _schedule(job: Job) -> str | None:
     return job.cron and f"{job.cron} {job.timezone}"
 
 
-@command
-@_job
-@options.no_wait
-def run(call: Invocation, name: str, repository: str | None, no_wait: bool) -> None:
+@app.command()
+def run(call: Invocation, name: str, repo: Repo = None, no_wait: NoWait = False) -> None:
     """Run a job now.
 
     It acts as the project's run principal if there is one, and then you need ACT_AS.
     """
-    jobs = call.client.jobs
-    progress.follow(
-        call,
-        lambda shown: jobs.run(
-            call.environment, name, repository=repository, wait=not no_wait, progress=shown
-        ),
-    )
+    progress.follow(call, call.client.jobs.run, name, repository=repo, wait=not no_wait)
 
 
-@command
-@_job
-def pause(call: Invocation, name: str, repository: str | None) -> None:
+@app.command()
+def pause(call: Invocation, name: str, repo: Repo = None) -> None:
     """Stop a job's schedule. A run that has begun goes on."""
-    job = call.client.jobs.pause(call.environment, name, repository=repository)
+    job = call.client.jobs.pause(call.environment, name, repository=repo)
     call.tell(job, f"Paused the job {job.name}.")
 
 
-@command
-@_job
-def resume(call: Invocation, name: str, repository: str | None) -> None:
+@app.command()
+def resume(call: Invocation, name: str, repo: Repo = None) -> None:
     """Let a paused job's schedule fire again. The times of the pause are not made up for."""
-    job = call.client.jobs.resume(call.environment, name, repository=repository)
+    job = call.client.jobs.resume(call.environment, name, repository=repo)
     upcoming = job.next_run_at and f"Its next run is at {layout.text(job.next_run_at)}."
     call.tell(job, f"Resumed the job {job.name}. {job.note or upcoming or ''}".strip())
 
 
-@command
-@_job
-def notify_test(call: Invocation, name: str, repository: str | None) -> None:
+@app.command()
+def notify_test(call: Invocation, name: str, repo: Repo = None) -> None:
     """Send a made-up notification to a job's webhook, and show the result."""
-    sent = call.client.jobs.notify_test(call.environment, name, repository=repository)
+    sent = call.client.jobs.notify_test(call.environment, name, repository=repo)
     verb = "was delivered" if sent.state == "delivered" else "failed"
     call.tell(sent, f"The test of {sent.webhook} {verb}: {sent.last_result}")
     if sent.state != "delivered":
-        raise click.exceptions.Exit(FAILED)
+        raise typer.Exit(FAILED)

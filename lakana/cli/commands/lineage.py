@@ -2,32 +2,36 @@
 
 import re
 from collections import defaultdict
+from typing import Annotated, Literal
 
-import click
+from typer import Option
 
 from lakana.cli import terminal
 from lakana.cli.invocation import Invocation
-from lakana.cli.tree import command
+from lakana.cli.options import valued
+from lakana.cli.tree import App
 from lakana.results.comparisons import Lineage
 
 _Node = tuple[str, str | None]
 # All but letters, digits, dots, spaces and underscores inside a word: Mermaid reads Markdown.
 _MARKUP = r"[^\w. ]|(?<!\w)_+|_+(?!\w)"
 
+app = App()
 
-@command
-@click.argument("table")
-@click.option("--column", metavar="NAME", help="Follow this column instead of the whole table.")
-@click.option("--downstream", is_flag=True, help="Show what is made from it instead.")
-@click.option(
-    "--format",
-    type=click.Choice(["text", "mermaid"]),
-    default="text",
-    show_default=True,
-    help="An indented tree, or a Mermaid flowchart.",
-)
+
+@app.command()
 def lineage(
-    call: Invocation, table: str, column: str | None, downstream: bool, format: str
+    call: Invocation,
+    table: str,
+    column: Annotated[
+        str | None, valued("NAME", "Follow this column instead of the whole table.")
+    ] = None,
+    downstream: Annotated[
+        bool, Option("--downstream", help="Show what is made from it instead.")
+    ] = False,
+    format: Annotated[
+        Literal["text", "mermaid"], Option(help="An indented tree, or a Mermaid flowchart.")
+    ] = "text",
 ) -> None:
     """Show what a table or a column is made from.
 

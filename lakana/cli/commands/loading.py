@@ -1,62 +1,57 @@
-"""`lakana table replace` and `lakana table append`."""
+"""The `lakana table` commands that bring data in."""
 
-from typing import Any
+import os
+import re
+from typing import Annotated, Literal
 
-import click
+from typer import Argument, Option
 
 from lakana import names
-from lakana.cli import options, terminal
+from lakana.cli import terminal
 from lakana.cli.invocation import Invocation
-from lakana.cli.tree import command
+from lakana.cli.options import valued, whole
+from lakana.cli.tree import App
 from lakana.results.tables import TableKind, WriteMode, Written
 
-_files = options.together(
-    click.argument("table"),
-    click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path()),
-    click.option(
-        "--format",
-        type=click.Choice(["csv", "tsv", "json", "jsonl", "parquet"]),
-        help="The files' format. Default: what their names suggest.",
-    ),
-    click.option("--date-format", metavar="PATTERN", help="How dates look, such as %d/%m/%Y."),
-    click.option("--decimal", metavar="MARK", help="The decimal mark: a point or a comma."),
-    click.option("--encoding", metavar="NAME", help="The text's encoding, such as cp1252."),
-    click.option("--delimiter", metavar="MARK", help="What separates the fields, such as ';'."),
-    click.option("--skip", type=options.whole(0), help="The number of lines above the header."),
-    click.option(
-        "--null",
-        metavar="TEXT",
-        multiple=True,
-        help="What stands for a missing value, such as NA. May be repeated.",
-    ),
-)
+_REPLACE = """Replace a table's rows with those of files.
+
+A FILE is CSV, TSV, JSON, JSON Lines or Parquet, local or on S3. The table is created if need be,
+and its earlier rows stay in its history."""
+_APPEND = """Add the rows of files to a table.
+
+A FILE is CSV, TSV, JSON, JSON Lines or Parquet, local or on S3. The table is created if need be."""
+
+app = App()
 
 
-@command
-@_files
-def replace(call: Invocation, table: str, files: tuple[str, ...], **reading: Any) -> None:
-    """Replace a table's rows with those of files.
-
-    A FILE is CSV, TSV, JSON, JSON Lines or Parquet, local or on S3. The table is created if need
-    be, and its earlier rows stay in its history.
-    """
-    tables = call.client.tables
+@app.command("append", help=_APPEND)
+@app.command("replace", help=_REPLACE)
+def load(
+    call: Invocation,
+    table: str,
+    files: Annotated[list[str], Argument(metavar="FILE...")],
+    format: Annotated[
+        Literal["csv", "tsv", "json", "jsonl", "parquet"] | None,
+        Option(help="The files' format. Default: what their names suggest."),
+    ] = None,
+    date_format: Annotated[
+        str | None, valued("PATTERN", "How dates look, such as %d/%m/%Y.")
+    ] = None,
+    decimal: Annotated[str | None, valued("MARK", "The decimal mark: a point or a comma.")] = None,
+    encoding: Annotated[str | None, valued("NAME", "The text's encoding, such as cp1252.")] = None,
+    delimiter: Annotated[
+        str | None, valued("MARK", "What separates the fields, such as ';'.")
+    ] = None,
+    skip: Annotated[int | None, whole("The number of lines above the header.", 0)] = None,
+    null: Annotated[
+        list[str] | None,
+        valued("TEXT", "What stands for a missing value, such as NA. May be repeated."),
+    ] = None,
+) -> None:
+    reading = {name: value for name, value in call.params.items() if name not in ("table", "files")}
+    mode = WriteMode(str(call.info_name))
     report_write(
-        call, tables.load(call.environment, table, files, mode=WriteMode.REPLACE, **reading)
-    )
-
-
-@command
-@_files
-def append(call: Invocation, table: str, files: tuple[str, ...], **reading: Any) -> None:
-    """Add the rows of files to a table.
-
-    A FILE is CSV, TSV, JSON, JSON Lines or Parquet, local or on S3. The table is created if need
-    be.
-    """
-    tables = call.client.tables
-    report_write(
-        call, tables.load(call.environment, table, files, mode=WriteMode.APPEND, **reading)
+        call, call.client.tables.load(call.environment, table, files, mode=mode, **reading)
     )
 
 
@@ -72,3 +67,26 @@ def _describe(written: Written) -> str:
     added = written.rows_written or 0
     total = "" if written.row_count in (None, added) else f", which now has {written.row_count:,}"
     return f"Wrote {names.counted(added, 'row')} to {written.name}{total}."
+
+
+@app.command()
+def create_external(
+    call: Invocation,
+    table: str,
+    location: Annotated[str, valued("URI", "A file, a folder or a glob, local or on S3.")],
+    format: Annotated[
+        Literal["iceberg", "parquet", "csv", "json"], Option(help="What lies there.")
+    ],
+) -> None:
+    """Register data that Lakana reads where it lies.
+
+    Lakana never changes or deletes it. An Iceberg table is given by its folder, to follow its
+    writes, or by one metadata file.
+    """
+    if location and not re.match(r"[A-Za-z][\w+.-]+:/", location):
+        location = os.path.abspath(os.path.expanduser(location))
+    written = call.client.tables.create_external(
+        call.environment, table, location=location, format=format
+    )
+    columns = names.counted(len(written.columns), "column")
+    report_write(call, written, f"Registered {written.name}, with {columns}.")

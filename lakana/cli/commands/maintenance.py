@@ -3,15 +3,16 @@
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Annotated
 
-import click
+import typer
+from typer import Option
 
 from lakana import names
 from lakana.cli import layout, terminal
-from lakana.cli.entry import FAILED
-from lakana.cli.invocation import Invocation
-from lakana.cli.tree import command
+from lakana.cli.invocation import FAILED, Invocation
+from lakana.cli.options import Omissible, valued
+from lakana.cli.tree import App
 from lakana.results.maintenance import MaintenanceRun, MaintenanceStatus, MaintenanceStep
 
 _ADVICE = {
@@ -19,31 +20,38 @@ _ADVICE = {
     MaintenanceStatus.CONFLICT: "Other writers kept changing a table. Call it again later.",
 }
 
-
-def _number(flag: str, kind: type, default: int, text: str) -> Callable[[Any], Any]:
-    return click.option(flag, type=kind, default=default, show_default=True, metavar="N", help=text)
+app = App()
 
 
-@command
-@click.argument("table", required=False)
-@click.option("--all", "every", is_flag=True, help="Every table, and what deleted ones have left.")
-@_number("--keep-days", float, 7, "Keep the snapshots of this many days.")
-@_number("--keep-last", int, 5, "Keep this many published snapshots, however old.")
-@_number("--older-than-hours", float, 72, "Delete only files that are older than this.")
-@click.option("--dry-run", is_flag=True, help="Count what it would do, and change no table.")
-def maintain(call: Invocation, table: str | None, every: bool, **how: Any) -> None:
+@app.command()
+def maintain(
+    call: Invocation,
+    table: Omissible = None,
+    every: Annotated[
+        bool, Option("--all", help="Every table, and what deleted ones have left.")
+    ] = False,
+    keep_days: Annotated[float, valued("N", "Keep the snapshots of this many days.")] = 7,
+    keep_last: Annotated[int, valued("N", "Keep this many published snapshots, however old.")] = 5,
+    older_than_hours: Annotated[
+        float, valued("N", "Delete only files that are older than this.")
+    ] = 72,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Count what it would do, and change no table.")
+    ] = False,
+) -> None:
     """Compact files, expire snapshots and delete unneeded files.
 
     It is safe beside running writers, and never touches what any environment, tag or active run
     needs.
     """
     if every == (table is not None):
-        raise click.UsageError("Name one table, or give --all.")
+        call.fail("Name one table, or give --all.")
+    how = {name: value for name, value in call.params.items() if name not in ("table", "every")}
     with _display() as progress:
         run = call.client.maintenance.run(call.environment, table, progress=progress, **how)
     call.show(run, _show)
     if run.status in (MaintenanceStatus.FAILED, MaintenanceStatus.CONFLICT):
-        raise click.exceptions.Exit(FAILED)
+        raise typer.Exit(FAILED)
 
 
 @contextlib.contextmanager

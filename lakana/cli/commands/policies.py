@@ -1,86 +1,86 @@
 """`lakana row-filter` and `lakana column-mask`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from typing import Annotated
 
-import click
+from typer import Argument
 
-from lakana.cli import layout, options
+from lakana.cli import layout
 from lakana.cli.invocation import Invocation
-from lakana.cli.tree import command
+from lakana.cli.options import Id, valued
+from lakana.cli.tree import App
 from lakana.results.access import Grant, Policy
 
-subject = options.together(
-    click.option("--principal", metavar="NAME", help="For this user or service account."),
-    click.option("--group", metavar="NAME", help="Or for the members of this group."),
-)
-_expression = click.option(
-    "--expression",
-    metavar="SQL",
-    required=True,
-    help="SQL over one row. It may call current_user() and has_group('name').",
-)
+Principal = Annotated[str | None, valued("NAME", "For this user or service account.")]
+Group = Annotated[str | None, valued("NAME", "Or for the members of this group.")]
+_Table = Annotated[str, Argument(metavar="TABLE")]
+_AnyTable = Annotated[str | None, Argument(metavar="TABLE")]
+_Expression = Annotated[
+    str, valued("SQL", "SQL over one row. It may call current_user() and has_group('name').")
+]
+
+filters, masks = App(), App()
 
 
-@command
-@click.argument("name", metavar="[TABLE]", required=False)
-def list_filters(call: Invocation, name: str | None) -> None:
+@filters.command("list")
+def list_filters(call: Invocation, name: _AnyTable = None) -> None:
     """List the row filters, or one table's."""
     found = call.client.policies.list_filters(call.environment, name)
     call.show(found, lambda policies: table("row filter", policies))
 
 
-@command
-@click.argument("name", metavar="TABLE")
-@_expression
-@subject
-def create_filter(call: Invocation, name: str, expression: str, **who: str | None) -> None:
+@filters.command("create")
+def create_filter(
+    call: Invocation,
+    name: _Table,
+    expression: _Expression,
+    principal: Principal = None,
+    group: Group = None,
+) -> None:
     """Show someone only the rows for which an expression is true."""
-    require_one(who, "principal", "group")
-    made = call.client.policies.create_filter(call.environment, name, expression, **who)
+    call.require_one(principal=principal, group=group)
+    made = call.client.policies.create_filter(
+        call.environment, name, expression, principal=principal, group=group
+    )
     call.tell(made, f"Created {_sentence(made)}.")
 
 
-@command
-@click.argument("policy_id", metavar="ID")
-def revoke_filter(call: Invocation, policy_id: str) -> None:
+@filters.command("revoke")
+def revoke_filter(call: Invocation, policy_id: Id) -> None:
     """End a row filter, by its id in `lakana row-filter list`."""
     ended = call.client.policies.revoke_filter(call.environment, policy_id)
     call.tell(ended, f"Revoked {_sentence(ended)}.")
 
 
-@command
-@click.argument("name", metavar="[TABLE]", required=False)
-def list_masks(call: Invocation, name: str | None) -> None:
+@masks.command("list")
+def list_masks(call: Invocation, name: _AnyTable = None) -> None:
     """List the column masks, or one table's."""
     found = call.client.policies.list_masks(call.environment, name)
     call.show(found, lambda policies: table("mask", policies))
 
 
-@command
-@click.argument("name", metavar="TABLE")
-@click.argument("column")
-@_expression
-@subject
+@masks.command("create")
 def create_mask(
-    call: Invocation, name: str, column: str, expression: str, **who: str | None
+    call: Invocation,
+    name: _Table,
+    column: str,
+    expression: _Expression,
+    principal: Principal = None,
+    group: Group = None,
 ) -> None:
     """Show someone an expression in place of a column's values."""
-    require_one(who, "principal", "group")
-    made = call.client.policies.create_mask(call.environment, name, column, expression, **who)
+    call.require_one(principal=principal, group=group)
+    made = call.client.policies.create_mask(
+        call.environment, name, column, expression, principal=principal, group=group
+    )
     call.tell(made, f"Created {_sentence(made)}.")
 
 
-@command
-@click.argument("policy_id", metavar="ID")
-def revoke_mask(call: Invocation, policy_id: str) -> None:
+@masks.command("revoke")
+def revoke_mask(call: Invocation, policy_id: Id) -> None:
     """End a column mask, by its id in `lakana column-mask list`."""
     ended = call.client.policies.revoke_mask(call.environment, policy_id)
     call.tell(ended, f"Revoked {_sentence(ended)}.")
-
-
-def require_one(given: Mapping[str, str | None], first: str, second: str) -> None:
-    if (given[first] is None) == (given[second] is None):
-        raise click.UsageError(f"Give either --{first} or --{second}.")
 
 
 def whom(held: Grant | Policy) -> str:

@@ -1,24 +1,21 @@
 """`lakana report`."""
 
 from pathlib import Path
+from typing import Annotated
 
-import click
-
-from lakana.cli import options
 from lakana.cli.invocation import Invocation
-from lakana.cli.tree import command
+from lakana.cli.options import file_to_write
+from lakana.cli.tree import App
 from lakana.formats.saving import replacing
 
+app = App()
 
-@command
-@click.option(
-    "--out",
-    type=options.file_to_write,
-    default="report.html",
-    show_default=True,
-    help="The file to write.",
-)
-def report(call: Invocation, out: Path) -> None:
+
+@app.command()
+def report(
+    call: Invocation,
+    out: Annotated[Path, file_to_write("The file to write.")] = Path("report.html"),
+) -> None:
     """Write one web page on the state of an environment.
 
     It shows what is failing and why, the graph, each table's health, recent runs, the slowest

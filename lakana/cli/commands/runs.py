@@ -2,53 +2,47 @@
 
 import time
 from collections import Counter
+from typing import Annotated
 
-import click
+from typer import Option
 
-from lakana.cli import layout, options, progress, summary, terminal
+from lakana.cli import layout, progress, summary, terminal
 from lakana.cli.invocation import Invocation
-from lakana.cli.tree import command
+from lakana.cli.options import Limit, NoWait, RunId, valued
+from lakana.cli.tree import App
 from lakana.results.runs import LogLine, Run, RunStatus
 
 _POLL_SECONDS = 0.5
-_run = click.argument("run_id", metavar="RUN")
+
+app = App()
 
 
-@command
-@click.option(
-    "--status",
-    type=click.Choice([status.value for status in RunStatus]),
-    help="Only runs with this status.",
-)
-@click.option("--job", metavar="NAME", help="Only this job's runs.")
-@options.limit(20)
-def list_runs(call: Invocation, status: str | None, job: str | None, limit: int) -> None:
+@app.command("list")
+def list_runs(
+    call: Invocation,
+    status: Annotated[RunStatus | None, Option(help="Only runs with this status.")] = None,
+    job: Annotated[str | None, valued("NAME", "Only this job's runs.")] = None,
+    limit: Limit = 20,
+) -> None:
     """List runs, the newest first."""
-    wanted = RunStatus(status) if status else None
-    call.show(
-        call.client.runs.list(call.environment, status=wanted, job=job, limit=limit),
-        lambda runs: layout.table(
-            ["run", "project", "status", "trigger", "job", "started", "duration"],
-            [
-                (
-                    layout.short(run.id),
-                    run.repository,
-                    run.status,
-                    run.trigger,
-                    run.job,
-                    run.started_at,
-                    layout.elapsed(run.started_at, run.finished_at),
-                )
-                for run in runs
-            ],
-            empty=f"{call.environment_name} has no {'such ' if status or job else ''}runs.",
+    call.show_list(
+        call.client.runs.list(call.environment, status=status, job=job, limit=limit),
+        ["run", "project", "status", "trigger", "job", "started", "duration"],
+        lambda run: (
+            layout.short(run.id),
+            run.repository,
+            run.status,
+            run.trigger,
+            run.job,
+            run.started_at,
+            layout.elapsed(run.started_at, run.finished_at),
         ),
+        empty=f"{call.environment_name} has no {'such ' if status or job else ''}runs.",
     )
 
 
-@command
-@_run
-def show(call: Invocation, run_id: str) -> None:
+@app.command()
+def show(call: Invocation, run_id: RunId) -> None:
     """Show a run's tasks and check results.
 
     RUN is a run's id, the start of one, or `last`.
@@ -75,11 +69,15 @@ def show(call: Invocation, run_id: str) -> None:
     call.show(call.client.runs.get(call.environment, run_id), for_people)
 
 
-@command
-@_run
-@click.option("--task", metavar="TABLE", help="Only this task's lines.")
-@click.option("--follow", "-f", is_flag=True, help="Go on printing until the run ends.")
-def logs(call: Invocation, run_id: str, task: str | None, follow: bool) -> None:
+@app.command()
+def logs(
+    call: Invocation,
+    run_id: RunId,
+    task: Annotated[str | None, valued("TABLE", "Only this task's lines.")] = None,
+    follow: Annotated[
+        bool, Option("--follow", "-f", help="Go on printing until the run ends.")
+    ] = False,
+) -> None:
     """Print what a run's tasks logged.
 
     RUN is a run's id, the start of one, or `last`.
@@ -113,9 +111,8 @@ def _print(line: LogLine) -> None:
     terminal.verbatim(f"{line.logged_at:%H:%M:%S} {line.asset}{attempt}: {line.message}")
 
 
-@command
-@_run
-def cancel(call: Invocation, run_id: str) -> None:
+@app.command()
+def cancel(call: Invocation, run_id: RunId) -> None:
     """Stop a queued or running run.
 
     What it has published stands, and nothing unchecked is published. RUN is a run's id, the start
@@ -125,15 +122,10 @@ def cancel(call: Invocation, run_id: str) -> None:
     call.show(run, lambda run: summary.show(call, run))
 
 
-@command
-@_run
-@options.no_wait
-def resume(call: Invocation, run_id: str, no_wait: bool) -> None:
+@app.command()
+def resume(call: Invocation, run_id: RunId, no_wait: NoWait = False) -> None:
     """Start a new run of the tasks that did not succeed.
 
     It is refused once another version is deployed. RUN is a run's id, the start of one, or `last`.
     """
-    runs = call.client.runs
-    progress.follow(
-        call, lambda shown: runs.resume(call.environment, run_id, wait=not no_wait, progress=shown)
-    )
+    progress.follow(call, call.client.runs.resume, run_id, wait=not no_wait)

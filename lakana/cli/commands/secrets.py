@@ -2,42 +2,35 @@
 
 import json
 import sys
+from typing import Annotated
 
-import click
+from typer import Option
 
-from lakana.cli import layout
 from lakana.cli.invocation import Invocation
-from lakana.cli.tree import command
+from lakana.cli.tree import App
 from lakana.errors import TooLarge, ValidationError
 
 _MOST_BYTES = 2**20
 _EXAMPLE = """Give a JSON object, like {"url": "https://example.com/hook"}."""
-_values_stdin = click.option(
-    "--values-stdin",
-    is_flag=True,
-    required=True,
-    expose_value=False,
-    help="Read the values, a JSON object, from standard input, which no shell history keeps.",
-)
+_STDIN = "Read the values, a JSON object, from standard input, which no shell history keeps."
+_ValuesStdin = Annotated[bool, Option("--values-stdin", help=_STDIN)]
+
+app = App()
 
 
-@command
+@app.command("list")
 def list_secrets(call: Invocation) -> None:
     """List the secrets, without their values."""
-    call.show(
+    call.show_list(
         call.client.secrets.list(call.environment),
-        lambda secrets: layout.table(
-            ["secret", "holds", "created", "rotated", "revoked"],
-            [(s.name, s.keys, s.created_at, s.rotated_at, s.revoked_at) for s in secrets],
-            empty=f"{call.environment_name} has no secrets.",
-        ),
+        ["secret", "holds", "created", "rotated", "revoked"],
+        lambda s: (s.name, s.keys, s.created_at, s.rotated_at, s.revoked_at),
+        empty=f"{call.environment_name} has no secrets.",
     )
 
 
-@command
-@click.argument("name")
-@_values_stdin
-def create(call: Invocation, name: str) -> None:
+@app.command()
+def create(call: Invocation, name: str, values_stdin: _ValuesStdin) -> None:
     """Store a secret, encrypted under LAKANA_SECRET_KEY.
 
     For a folder lake, a key is made on first use and kept in ~/.config/lakana/keys.
@@ -46,19 +39,19 @@ def create(call: Invocation, name: str) -> None:
     call.tell(made, f"Stored the secret {made.name} in {call.environment_name}.")
 
 
-@command
-@click.argument("name")
-@_values_stdin
-def rotate(call: Invocation, name: str) -> None:
+@app.command()
+def rotate(call: Invocation, name: str, values_stdin: _ValuesStdin) -> None:
     """Replace all of a secret's values."""
     changed = call.client.secrets.rotate(call.environment, name, _values())
     call.tell(changed, f"The secret {changed.name} is now at version {changed.version}.")
 
 
-@command
-@click.argument("name")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first, as on a terminal.")
-def revoke(call: Invocation, name: str, yes: bool) -> None:
+@app.command()
+def revoke(
+    call: Invocation,
+    name: str,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first, as on a terminal.")] = False,
+) -> None:
     """End a secret's use for good. Its name cannot be used again."""
     if not yes and sys.stdin and sys.stdin.isatty():
         call.confirm(f"Revoke the secret {name}? Its name cannot be used again.")

@@ -3,27 +3,32 @@
 import importlib.util
 import ipaddress
 import sys
+from typing import Annotated
 
-import click
+from typer import Option
 
 from lakana.cli import terminal
 from lakana.cli.invocation import Invocation
-from lakana.cli.tree import command
+from lakana.cli.options import valued
+from lakana.cli.tree import App
 from lakana.errors import ValidationError
 
 _EXTRA = ("fastapi", "uvicorn", "python_multipart")
 
+app = App()
 
-@command
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=8765,
-    show_default=True,
-    help="The port to listen on, or 0 for any that is free.",
-)
-def serve(call: Invocation, host: str, port: int) -> None:
+
+@app.command()
+def serve(
+    call: Invocation,
+    host: Annotated[str, valued("TEXT", "The address to listen on.")] = "127.0.0.1",
+    port: Annotated[
+        int,
+        Option(
+            min=0, max=65535, metavar="N", help="The port to listen on, or 0 for any that is free."
+        ),
+    ] = 8765,
+) -> None:
     """Serve the REST API and the Iceberg catalog.
 
     Callers need a token and no storage credentials. The server keeps no state, so any number
@@ -41,7 +46,7 @@ def serve(call: Invocation, host: str, port: int) -> None:
     if not lake.exists:
         raise lake.missing()
     # Opened anew, or the commands that its messages quote to callers would end in our --lake.
-    server = listening.server(Lake(lake.root), connection.settings, verbose=call.verbose)
+    server = listening.server(Lake(lake.root), connection.settings, verbose=call.shared.verbose)
     with listening.listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"

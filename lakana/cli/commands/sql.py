@@ -1,36 +1,36 @@
 """`lakana sql`."""
 
 import sys
-from typing import Any
+from typing import Annotated
 
-import click
+from typer import Option
 
 from lakana import settings
-from lakana.cli import options
 from lakana.cli.commands.loading import report_write
 from lakana.cli.invocation import Invocation
+from lakana.cli.options import Format, MaxRows, Out, Spreadsheet, Timeout, valued
 from lakana.cli.rows import Destination
-from lakana.cli.tree import command
+from lakana.cli.tree import App
 from lakana.errors import TooLarge, ValidationError
 from lakana.results.tables import WriteMode
 
+app = App()
 
-@command
-@click.argument("query")
-@options.rows
-@click.option("--into", metavar="TABLE", help="Write the result to this table.")
-@click.option(
-    "--mode",
-    type=click.Choice([mode.value for mode in WriteMode]),
-    help="How --into writes. The default, create, refuses a table that exists.",
-)
+
+@app.command()
 def sql(
     call: Invocation,
     query: str,
-    into: str | None,
-    mode: str | None,
-    timeout: float | None,
-    **where: Any,
+    out: Out = None,
+    format: Format = None,
+    spreadsheet: Spreadsheet = False,
+    max_rows: MaxRows = None,
+    timeout: Timeout = None,
+    into: Annotated[str | None, valued("TABLE", "Write the result to this table.")] = None,
+    mode: Annotated[
+        WriteMode | None,
+        Option(help="How --into writes. The default, create, refuses a table that exists."),
+    ] = None,
 ) -> None:
     """Query tables, export rows, or write a table from a query.
 
@@ -39,22 +39,18 @@ def sql(
     """
     if into is None:
         if mode:
-            raise click.UsageError("--mode says how to write a table. Name the table with --into.")
-        destination, text = Destination(call, **where), _text(query)
+            call.fail("--mode says how to write a table. Name the table with --into.")
+        destination, text = Destination(call, out, format, spreadsheet, max_rows), _text(query)
         destination.send(
             lambda most: call.client.stream(text, call.environment, max_rows=most, timeout=timeout)
         )
         return
-    for name, value in where.items():
+    unused = {"out": out, "format": format, "spreadsheet": spreadsheet, "max-rows": max_rows}
+    for name, value in unused.items():
         if value is not None and value is not False:
-            flag = "--" + name.replace("_", "-")
-            raise click.UsageError(f"--into writes the whole result to a table. Leave out {flag}.")
+            call.fail(f"--into writes the whole result to a table. Leave out --{name}.")
     written = call.client.tables.write_query(
-        call.environment,
-        into,
-        _text(query),
-        mode=WriteMode(mode or WriteMode.CREATE),
-        timeout=timeout,
+        call.environment, into, _text(query), mode=mode or WriteMode.CREATE, timeout=timeout
     )
     report_write(call, written)
 

@@ -1,45 +1,43 @@
-"""The `lakana table` commands that show, restore and delete tables."""
+"""`lakana table`: its commands that show, restore and delete tables, and the others joined."""
 
-import click
+from typing import Annotated
 
 from lakana import names
-from lakana.cli import layout, options, terminal
-from lakana.cli.commands.loading import report_write
+from lakana.cli import layout, terminal
+from lakana.cli.commands import diff, health, lineage, loading, maintenance
 from lakana.cli.invocation import Invocation
-from lakana.cli.tree import command
+from lakana.cli.options import Omissible, Yes, whole
+from lakana.cli.tree import App
 from lakana.results.tables import Snapshot, Table
 
+app = App()
+for part in (health, lineage, diff, loading, maintenance):
+    app.add_typer(part.app)
 
-@command
-@click.argument("namespace", required=False)
-def list_tables(call: Invocation, namespace: str | None) -> None:
+
+@app.command("list")
+def list_tables(call: Invocation, namespace: Omissible = None) -> None:
     """List the tables, or those of one namespace."""
     found, near = call.client.tables.list(call.environment, namespace), ""
     if namespace and not found:
         known = {table.namespace for table in call.client.tables.list(call.environment)}
         near = names.suggestion(namespace, {names.SYSTEM, *known})
-    call.show(
+    call.show_list(
         found,
-        lambda tables: layout.table(
-            ["table", "kind", "state", "rows", "size", "written"],
-            [
-                (
-                    t.name,
-                    t.kind,
-                    t.state,
-                    t.row_count,
-                    layout.size(t.size_bytes),
-                    layout.ago(t.last_write_at),
-                )
-                for t in tables
-            ],
-            empty=f"{namespace or call.environment_name} has no tables.{near}",
+        ["table", "kind", "state", "rows", "size", "written"],
+        lambda t: (
+            t.name,
+            t.kind,
+            t.state,
+            t.row_count,
+            layout.size(t.size_bytes),
+            layout.ago(t.last_write_at),
         ),
+        empty=f"{namespace or call.environment_name} has no tables.{near}",
     )
 
 
-@command
-@click.argument("table")
+@app.command()
 def get(call: Invocation, table: str) -> None:
     """Show a table's state, size and columns."""
     call.show(call.client.tables.get(call.environment, table), _show)
@@ -75,28 +73,22 @@ def _show(table: Table) -> None:
     )
 
 
-@command
-@click.argument("table")
+@app.command()
 def history(call: Invocation, table: str) -> None:
     """List a table's snapshots."""
-    call.show(
+    call.show_list(
         call.client.tables.history(call.environment, table),
-        lambda snapshots: layout.table(
-            ["snapshot", "written", "operation", "rows", "run", "note"],
-            [
-                (
-                    str(s.snapshot_id),
-                    s.committed_at,
-                    s.operation,
-                    s.row_count,
-                    layout.short(s.run_id),
-                    _marks(s),
-                )
-                for s in snapshots
-            ],
-            empty=f"{table} has no snapshots.",
-            note=True,
+        ["snapshot", "written", "operation", "rows", "run", "note"],
+        lambda s: (
+            str(s.snapshot_id),
+            s.committed_at,
+            s.operation,
+            s.row_count,
+            layout.short(s.run_id),
+            _marks(s),
         ),
+        empty=f"{table} has no snapshots.",
+        note=True,
     )
 
 
@@ -105,28 +97,24 @@ def _marks(snapshot: Snapshot) -> list[str]:
     return [mark for mark, applies in marks.items() if applies] + list(snapshot.tags)
 
 
-@command
-@click.argument("table")
-@click.option(
-    "--snapshot",
-    metavar="ID",
-    type=options.whole(-(2**63)),
-    required=True,
-    help="A snapshot that was once published, from the table's history.",
-)
-def restore(call: Invocation, table: str, snapshot: int) -> None:
+@app.command()
+def restore(
+    call: Invocation,
+    table: str,
+    snapshot: Annotated[
+        int, whole("A snapshot that was once published, from the table's history.", -(2**63), "ID")
+    ],
+) -> None:
     """Make an earlier snapshot a table's current state.
 
     The later snapshots stay in the history, so a restore can be undone by another.
     """
     written = call.client.tables.restore(call.environment, table, snapshot)
-    report_write(call, written, f"Restored {written.name} to snapshot {snapshot}.")
+    loading.report_write(call, written, f"Restored {written.name} to snapshot {snapshot}.")
 
 
-@command
-@click.argument("table")
-@options.yes
-def delete(call: Invocation, table: str, yes: bool) -> None:
+@app.command()
+def delete(call: Invocation, table: str, yes: Yes = False) -> None:
     """Delete a table and its history."""
     if not yes:
         found = call.client.tables.get(call.environment, table)

@@ -3,18 +3,23 @@
 import os
 import signal
 import threading
+from typing import Annotated
 
-import click
+import typer
+from typer import Option
 
 from lakana.cli import terminal
-from lakana.cli.entry import FAILED, INTERRUPTED
-from lakana.cli.invocation import Invocation
-from lakana.cli.tree import command
+from lakana.cli.invocation import FAILED, INTERRUPTED, Invocation
+from lakana.cli.tree import App
+
+app = App()
 
 
-@command
-@click.option("--once", is_flag=True, help="Do what is due now, then exit.")
-def worker(call: Invocation, once: bool) -> None:
+@app.command()
+def worker(
+    call: Invocation,
+    once: Annotated[bool, Option("--once", help="Do what is due now, then exit.")] = False,
+) -> None:
     """Take queued runs, start due jobs and send notifications.
 
     It serves every environment of the lake, unless --env or LAKANA_ENV names one. Any number of
@@ -23,9 +28,9 @@ def worker(call: Invocation, once: bool) -> None:
     from lakana.client import working
     from lakana.runs import signals
 
-    if call.url:
-        raise click.UsageError("A worker needs the lake itself. Give --lake in place of --url.")
-    if os.environ.get("LAKANA_URL") and not (call.lake or os.environ.get("LAKANA_LAKE")):
+    if call.shared.url:
+        call.fail("A worker needs the lake itself. Give --lake in place of --url.")
+    if os.environ.get("LAKANA_URL") and not (call.shared.lake or os.environ.get("LAKANA_LAKE")):
         lake = call.client._connection.location(call.environment)
         terminal.warn(
             f"A worker does not use LAKANA_URL, so this one works on {lake}. If the server has "
@@ -37,6 +42,6 @@ def worker(call: Invocation, once: bool) -> None:
         done = working.serve(call.client._connection, only, once=once, stop=stop)
     call.show(done, lambda _: None)  # it has said what it did, and is silent when idle
     if signal.SIGINT in received:
-        raise click.exceptions.Exit(INTERRUPTED)
+        raise typer.Exit(INTERRUPTED)
     if once and done.faults and not received:
-        raise click.exceptions.Exit(FAILED)
+        raise typer.Exit(FAILED)
