@@ -19,8 +19,8 @@ from lakana.tables.scan import Scan
 
 _SUFFIXES = {
     "parquet": (".parquet", ".pq"),
-    "csv": (".csv", ".tsv", ".csv.gz", ".tsv.gz"),
-    "json": (".json", ".jsonl", ".ndjson", ".json.gz", ".jsonl.gz", ".ndjson.gz"),
+    "csv": (".csv", ".tsv", ".txt", ".tab"),
+    "json": (".json", ".jsonl", ".ndjson"),
 }
 FORMATS = ("iceberg", *_SUFFIXES)
 _WILD = re.compile(r"[*?[]")
@@ -143,8 +143,13 @@ def _data_files(where: External, paths: Sequence[str]) -> list[str]:
         path
         for path, part in inner.items()
         if not re.search("/[._]", part)
-        and (part.lower().endswith(_SUFFIXES[where.format]) or "." not in os.path.basename(part))
+        and (_ends(part, *_SUFFIXES[where.format]) or "." not in os.path.basename(part))
     ]
+
+
+def _ends(path: str, *suffixes: str) -> bool:
+    name = path.lower()
+    return (name if ".parquet" in suffixes else name.removesuffix(".gz")).endswith(suffixes)
 
 
 def _text(session: Session, where: External, paths: Sequence[str]) -> Plan:
@@ -157,7 +162,7 @@ def _text(session: Session, where: External, paths: Sequence[str]) -> Plan:
         if copy:
             storage.at(path).download(path, copy)
         labels[str(copy or path)] = path
-    tabs = where.format == "csv" and all(p.endswith((".tsv", ".tsv.gz")) for p in paths)
+    tabs = where.format == "csv" and all(_ends(path, ".tsv", ".tab") for path in paths)
     existing = {c.name: schema.to_duckdb(c.type) for c in where.columns if "<" not in c.type}
     # Not in the scratch folder, which a query under a row filter or mask may reach.
     scratch = engine.private_path()

@@ -69,6 +69,7 @@ def delete_position(table, position, content=DataFileContent.POSITION_DELETES):
         ("csv", "d/a.csv", {"d/a.csv": b"zip,n\n007,9007199254740993\n"}, [("007", 2**53 + 1)]),
         ("csv", "d", {"d/a.csv": b"n\n0.10\n", "d/_SUCCESS": b""}, [(Decimal("0.10"),)]),
         ("csv", "d/*.gz", {"d/a.gz": gzip.compress(b"n\n1\n"), "d/b.csv": b"n\n2\n"}, [(1,)]),
+        ("csv", "d", {"d/a.txt": b"n,m\n1,2\n", "d/b.TAB": b"n\tm\n3\t4\n"}, [(1, 2), (3, 4)]),
         ("json", "d", {"d/a.jsonl": b'{"n": 1}\n', "d/e/b.json": b'[{"n": 2}]'}, [(1,), (2,)]),
         ("parquet", "d/a[1].parquet", {"d/a[1].parquet": {"n": [1]}}, [(1,)]),
         ("parquet", "d", {"d/a.parquet": {"n": [1]}, "d/b": {"m": [2]}}, [(1, None), (None, 2)]),
