@@ -1,5 +1,7 @@
 """One table's way from staged to published, with its steps held in order."""
 
+import os
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -20,6 +22,11 @@ class _State(StrEnum):
     ROLLED_BACK = "rolled back"
 
 
+def _abandon(backend: Backend, version_ref: str, owner: int) -> None:
+    if os.getpid() == owner:
+        backend._clear_version(version_ref)
+
+
 class Tollkeeper:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -38,6 +45,7 @@ class Session:
         self._state = _State.OPEN
         self.ref = backend.create_version(table)
         self.report = CheckReport()
+        weakref.finalize(self, _abandon, backend, self.ref, os.getpid())
 
     def __enter__(self) -> Self:
         return self

@@ -110,6 +110,25 @@ def test_leaving_a_block_unpublished_rolls_back(keeper):
     assert files() == {}
 
 
+def test_a_forgotten_session_leaves_no_staged_copy(keeper):
+    session = keeper.table("orders").write(content(BAD)).audit([NullCheck("id")], "continue")
+    assert list(files().values()) == [BAD]
+    del session
+    assert not files()
+
+
+def test_a_program_that_ends_without_publishing_leaves_nothing_in_the_lake(tmp_path):
+    program = """if True:
+        import pyarrow, lakana
+        from lakana.tollkeeper import LakeBackend, Tollkeeper
+        keeper = Tollkeeper(LakeBackend(lakana.Client("lake"), "dev"))
+        session = keeper.table("raw.orders").write(pyarrow.table({"id": [1]})).audit([])"""
+    (tmp_path / "temporary").mkdir()
+    environment = os.environ | {"TMPDIR": str(tmp_path / "temporary")}
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+    assert not [*tmp_path.rglob("*.parquet"), *tmp_path.glob("temporary/*")]
+
+
 def test_what_was_not_audited_is_not_published(keeper):
     session = keeper.table("orders").write(content(GOOD))
     with pytest.raises(RuntimeError, match="before an audit"):

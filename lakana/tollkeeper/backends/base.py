@@ -40,3 +40,6 @@ class Backend(ABC):
         self, table: str, version_ref: str, results: Sequence[CheckResult]
     ) -> None:
         """Called after each audit, with all the results since the last write."""
+
+    def _clear_version(self, version_ref: str) -> None:  # noqa: B027
+        """Remove what is left of a version whose session is gone. Nothing is recorded."""

@@ -71,12 +71,12 @@ class CsvBackend(Backend):
         sync(self._prod)
         if stamp := self._adopted.get(version_ref):
             _consume(self._staging / target.name, stamp)
-        self._forget(version_ref)
+        self._clear_version(version_ref)
 
     def rollback_version(self, table: str, version_ref: str) -> None:
-        self._forget(version_ref)
+        self._clear_version(version_ref)
 
-    def _forget(self, version_ref: str) -> None:
+    def _clear_version(self, version_ref: str) -> None:
         self._digests.pop(version_ref, None)
         self._adopted.pop(version_ref, None)
         Path(version_ref).unlink(missing_ok=True)

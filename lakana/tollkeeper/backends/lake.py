@@ -34,9 +34,7 @@ class LakeBackend(Backend):
     def write_version(self, table: str, version_ref: str, data: Any) -> None:
         from lakana.client.staging import stage_table
 
-        if earlier := self._release(version_ref):
-            earlier.discard()
-        self._results.pop(version_ref, None)
+        self._clear_version(version_ref)
         if callable(data):
             data(version_ref)
             if not Path(version_ref).exists():
@@ -62,12 +60,15 @@ class LakeBackend(Backend):
         self._release(version_ref)
 
     def rollback_version(self, table: str, version_ref: str) -> None:
-        rows = self._results.pop(version_ref, [])
+        rows = self._results.get(version_ref, [])
+        if not all(passed for _, passed, _ in rows) and (staged := self._release(version_ref)):
+            staged.withhold(rows)
+        self._clear_version(version_ref)
+
+    def _clear_version(self, version_ref: str) -> None:
+        self._results.pop(version_ref, None)
         if staged := self._release(version_ref):
-            if all(passed for _, passed, _ in rows):
-                staged.discard()
-            else:
-                staged.withhold(rows)
+            staged.discard()
 
     def _release(self, version_ref: str) -> "StagedTable | None":
         shutil.rmtree(version_ref, ignore_errors=True)
