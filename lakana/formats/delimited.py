@@ -1,25 +1,27 @@
 """CSV and TSV: read as text, matched by column name, then typed from all their rows."""
 
-import csv
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 import duckdb
+from msgspec.structs import replace
 
 from lakana.errors import ValidationError
 from lakana.formats.files import Load
 from lakana.formats.headers import distinct
 from lakana.formats.kinds import Kind
-from lakana.formats.layout import LONGEST_ROW, OPEN_QUOTE, TOO_LONG, Layout, evened, records
+from lakana.formats.layout import LONGEST_ROW, TOO_LONG, Layout, evened, records
 from lakana.formats.options import LoadOptions
 from lakana.formats.rules import Refusal, decide
 from lakana.formats.survey import Column, Found, survey
 from lakana.sql.quoting import identifier, text, texts
 
+T = TypeVar("T")
 _TOTAL = r"(?i)^ *(grand |sub)?(totals?|sum|summe|gesamt):? *$"
 _DATUM = re.compile(r"(?!(19|20)\d\d$)-?\d+([.,]\d+)?|\d{4}-\d\d-\d\d.*")
-_UNEVEN = r"state machine|Original Line:\s*Expected Number|Parallel CSV|unterminated quote"
 _TALLIES = {
     "empty": "Rows with no value at all were left out: {}.",
     "total": "Rows that look like totals were loaded like any other: {}. Remove them if they are.",
@@ -33,16 +35,30 @@ def plan_delimited(
     existing: Mapping[str, str],
     scratch: Path,
 ) -> Load:
+    return read_through(layouts, scratch, lambda even: _plan(connection, even, options, existing))
+
+
+def read_through(
+    layouts: Sequence[Layout], scratch: Path, read: Callable[[Sequence[Layout]], T]
+) -> T:
+    """What `read` makes of the files, or a refusal that names the first malformed line.
+
+    DuckDB refuses some sound files: those with mixed line ends or lines of spaces, and on several
+    threads those with very long quoted values.
+    """
+    given = [layout if layout.is_plain else evened(layout, scratch) for layout in layouts]
+    with suppress(duckdb.InvalidInputException, duckdb.NotImplementedException):
+        return read(given)
+    even = [layout if layout.is_even else evened(layout, scratch) for layout in given]
+    with suppress(duckdb.InvalidInputException, duckdb.NotImplementedException):
+        return read(even)
+    for layout in even:
+        _refuse_malformed(layout)
     try:
-        return _plan(connection, layouts, options, existing)
-    except (duckdb.InvalidInputException, duckdb.NotImplementedException) as error:
-        if not re.search(_UNEVEN, str(error)):
-            raise _malformed(connection, layouts, str(error)) from None
-    try:
-        layouts = [evened(layout, scratch) for layout in layouts]
-        return _plan(connection, layouts, options, existing)
+        return read([replace(layout, parallel=False) for layout in even])
     except duckdb.InvalidInputException as error:
-        raise _malformed(connection, layouts, str(error)) from None
+        reason = f"cannot be read as CSV: {str(error).splitlines()[0]}. Save it again."
+        raise layouts[0].file.refusal(TOO_LONG if "line size" in str(error) else reason) from None
 
 
 def _plan(
@@ -51,10 +67,10 @@ def _plan(
     options: LoadOptions,
     existing: Mapping[str, str],
 ) -> Load:
-    names = {name.lower(): name for layout in layouts[::-1] for name in _names(layout)}
-    order = list(dict.fromkeys(name.lower() for layout in layouts for name in _names(layout)))
+    names = {name.lower(): name for layout in layouts[::-1] for name in names_of(layout)}
+    order = list(dict.fromkeys(name.lower() for layout in layouts for name in names_of(layout)))
     columns = [Column(names[k], f"c{n}", existing=existing.get(k)) for n, k in enumerate(order)]
-    rows = "(" + " UNION ALL ".join(_texts(layout, order, options) for layout in layouts) + ")"
+    rows = "(" + " UNION ALL ".join(texts_of(layout, order, options) for layout in layouts) + ")"
     tally = f"CASE WHEN empty THEN 'empty' WHEN regexp_matches(c0, '{_TOTAL}') THEN 'total' END"
     found, tallies = survey(connection, rows, columns, options, tally=tally)
     if options.skip is None:
@@ -77,20 +93,22 @@ def _plan(
     return Load(f"SELECT {', '.join(chosen)} FROM {rows}{where}", tuple(hints))
 
 
-def _names(layout: Layout) -> list[str]:
+def names_of(layout: Layout) -> list[str]:
     return distinct([name or f"column{n}" for n, name in enumerate(layout.header, 1)])
 
 
 def _reading(layout: Layout) -> str:
     fields = ", ".join(f"f{position}: 'VARCHAR'" for position in range(len(layout.header)))
+    line_end = r"new_line = '\n', " if layout.is_even else ""
     return f"""read_csv({layout.file.arguments}, auto_detect = false, header = true,
         skip = {layout.skip}, delim = {text(layout.delimiter)}, quote = '"', escape = '"',
-        columns = {{{fields}}}, strict_mode = true, allow_quoted_nulls = {layout.all_quoted},
+        {line_end}columns = {{{fields}}}, allow_quoted_nulls = {layout.all_quoted},
         max_line_size = {LONGEST_ROW}, buffer_size = {LONGEST_ROW}, parallel = {layout.parallel})"""
 
 
-def _texts(layout: Layout, order: Sequence[str], options: LoadOptions) -> str:
-    fields = {name.lower(): f"f{position}" for position, name in enumerate(_names(layout))}
+def texts_of(layout: Layout, order: Sequence[str], options: LoadOptions) -> str:
+    """A SELECT of these columns' text as c0, c1 and so on, and of whether the row is `empty`."""
+    fields = {name.lower(): f"f{position}" for position, name in enumerate(names_of(layout))}
     cells = [fields.get(name, "NULL::VARCHAR") for name in order]
     if layout.spaced:
         cells = [f"nullif(ltrim({cell}), '')" for cell in cells]
@@ -120,7 +138,7 @@ def _refuse_headerless(layout: Layout, found: Sequence[Found]) -> None:
 def _located(layouts: Sequence[Layout], name: str, refusal: Refusal) -> ValidationError:
     reason = f"{refusal.value[:60]!r} in column {name!r} {refusal.reason}"
     for layout in layouts:
-        positions = [n for n, each in enumerate(_names(layout)) if each.lower() == name.lower()]
+        positions = [n for n, each in enumerate(names_of(layout)) if each.lower() == name.lower()]
         with layout.file.text() as lines:
             for line, cells in records(lines, layout.delimiter, layout.skip):
                 if any(cells[n : n + 1] == [refusal.value.strip()] for n in positions):
@@ -128,42 +146,16 @@ def _located(layouts: Sequence[Layout], name: str, refusal: Refusal) -> Validati
     return layouts[0].file.refusal(reason)
 
 
-def _malformed(
-    connection: duckdb.DuckDBPyConnection, layouts: Sequence[Layout], message: str
-) -> ValidationError:
+def _refuse_malformed(layout: Layout) -> None:
     """DuckDB counts rows where users count lines, and does not always name the file."""
-    for layout in layouts[:-1]:
-        try:
-            connection.sql(f"SELECT count(COLUMNS(*)) FROM {_reading(layout)}").fetchall()
-        except duckdb.InvalidInputException as error:
-            return _first_fault(layout, str(error))
-    return _first_fault(layouts[-1], message)
-
-
-def _first_fault(layout: Layout, message: str) -> ValidationError:
     file, width = layout.file, len(layout.header)
-    reported = re.search(r"CSV Error on Line: (\d+)", message)
-    line = int(reported[1]) if reported else None
-    if "Invalid unicode" in message:
-        return file.not_encoded_as("utf-8", line)
-    if "Maximum line size" in message:
-        return file.refusal(TOO_LONG, line)
-    if "unterminated quote" in message:
-        return file.refusal(OPEN_QUOTE, line)
     with file.text() as lines:
-        try:
-            for number, cells in records(lines, layout.delimiter, layout.skip):
-                if len(cells) < width or any(cells[width:]):
-                    return file.refusal(
-                        f"{layout.delimiter.join(cells)[:60]!r} has {len(cells)} values, but the "
-                        f"header has {width}. Correct the line, with quotes around a value that "
-                        f"has {layout.delimiter!r} in it. If the header is not line "
-                        f"{layout.skip + 1} or that is not the delimiter, give --skip or "
-                        "--delimiter.",
-                        number,
-                    )
-        except csv.Error as error:
-            message = str(error)
-    if "state machine" in message:
-        message = "it has a stray quote"
-    return file.refusal(f"cannot be read as CSV: {message.splitlines()[0]}. Save it again.", line)
+        for number, cells in records(lines, layout.delimiter, layout.skip, strict=file):
+            if len(cells) < width or any(cells[width:]):
+                raise file.refusal(
+                    f"{layout.delimiter.join(cells)[:60]!r} has {len(cells)} values, but the "
+                    f"header has {width}. Correct the line, with quotes around a value that has "
+                    f"{layout.delimiter!r} in it. If the header is not line {layout.skip + 1} or "
+                    "that is not the delimiter, give --skip or --delimiter.",
+                    number,
+                )

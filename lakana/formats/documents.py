@@ -1,6 +1,7 @@
 """JSON and JSON Lines: objects as rows, with nested values typed from all the rows."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
@@ -116,12 +117,11 @@ def _is_text(column: Column, type_: str, found: Found, options: LoadOptions) -> 
 
 
 def _reading(file: File) -> str:
-    with file.text() as stream:
-        start = stream.read(4096)
-    if "\0" in start:
-        raise file.not_encoded_as("utf-8", 1)
-    layout = "array" if start.lstrip().startswith("[") else "unstructured"
-    if layout == "array" and not file.tail().rstrip().endswith(b"]"):
+    with file.text() as stream, file.opened() as data:
+        layout = "array" if stream.read(4096).lstrip().startswith("[") else "unstructured"
+        data.seek(max(0, data.seek(0, os.SEEK_END) - 4096))
+        is_closed = data.read().rstrip().endswith(b"]")
+    if layout == "array" and not is_closed:
         # DuckDB would load an array that was cut short after a comma.
         raise _malformed(file, "The array is never closed.")
     return (
@@ -170,6 +170,8 @@ def _malformed(file: File, message: str) -> ValidationError:
                     f"{content[value.start() : position][:60]!r} {_NO_OBJECT}", line
                 )
     except json.JSONDecodeError as error:
+        if "\0" in content[error.pos : error.pos + 2]:
+            return file.not_encoded_as("utf-8", error.lineno)
         return file.refusal(f"not valid JSON: {error.msg}. Correct the file.", error.lineno)
     except RecursionError:
         return file.refusal(_TOO_DEEP)

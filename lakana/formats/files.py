@@ -1,18 +1,21 @@
 """A file to load: its text, and refusals that name it as the user does."""
 
 import gzip
+import io
 import os
-import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 from lakana.errors import NotFound, ValidationError
 from lakana.records import Record
 from lakana.sql import quoting
+
+BLOCK = 1 << 20
 
 
 class Load(Record, frozen=True):
@@ -35,38 +38,50 @@ class File(Record, frozen=True):
         return ValidationError(f"{self.label}{f':{line}' if line else ''}: {reason}")
 
     @contextmanager
-    def text(self, encoding: str = "utf-8", gzipped: bool = False) -> Iterator[TextIO]:
-        opener = gzip.open if gzipped else open
+    def opened(self) -> Iterator[BinaryIO]:
         try:
-            with opener(self.path, "rt", encoding=encoding, newline="") as stream:
+            with open(self.path, "rb") as stream:
                 yield stream
-        except UnicodeError:
-            raise self.not_encoded_as(encoding) from None
         except FileNotFoundError:
             raise NotFound(f"{self.label}: there is no such file.") from None
         except (OSError, EOFError, zlib.error) as error:
             reason = getattr(error, "strerror", None) or error
             raise self.refusal(f"cannot read the file: {reason}.") from None
 
-    def tail(self) -> bytes:
-        with open(self.path, "rb") as stream:
-            stream.seek(max(0, stream.seek(0, os.SEEK_END) - 4096))
-            return stream.read()
+    @contextmanager
+    def text(self, encoding: str = "utf-8-sig") -> Iterator[TextIO]:
+        """The file's text, with its line ends as they are, since a quoted value may hold one."""
+        with self.opened() as stream, io.TextIOWrapper(stream, encoding, newline="") as text:
+            try:
+                yield text
+            except UnicodeError as error:
+                ahead = len(getattr(error, "object", "")) - getattr(error, "start", 0)
+                raise self.not_encoded_as(encoding, self.line_at(stream.tell() - ahead)) from None
 
-    def not_encoded_as(self, encoding: str, line: int | None = None) -> ValidationError:
+    def line_at(self, offset: int) -> int:
+        with self.opened() as stream:
+            blocks = (stream.read(min(left, BLOCK)) for left in range(offset, 0, -BLOCK))
+            return 1 + sum(block.count(b"\n") for block in blocks)
+
+    def not_encoded_as(self, encoding: str, line: int) -> ValidationError:
         return self.refusal(
-            f"the file is not {encoding} text. Name its encoding, "
+            f"the file is not {encoding.removesuffix('-sig')} text. Name its encoding, "
             "such as --encoding cp1252 or --encoding utf-16.",
             line,
         )
 
-    def copied(self, scratch: Path, encoding: str, to: str, gzipped: bool) -> "File":
-        """An uncompressed copy in another encoding."""
-        with (
-            self.text(encoding, gzipped) as source,
-            NamedTemporaryFile("w", encoding=to, newline="", dir=scratch, delete=False) as copy,
-        ):
-            start = source.read(1)
-            copy.write("" if start == "\ufeff" else start)
-            shutil.copyfileobj(source, copy)
+    def rewritten(self, scratch: Path, blocks: Iterable[bytes]) -> "File":
+        with NamedTemporaryFile(dir=scratch, delete=False) as copy:
+            copy.writelines(blocks)
         return File(copy.name, self.label)
+
+    def unpacked(self, scratch: Path) -> "File":
+        """DuckDB would unpack gzip too, but only Python checks that it was not cut short."""
+        with self.opened() as stream:
+            if os.pread(stream.fileno(), 2, 0) != b"\x1f\x8b":
+                return self
+            return self.rewritten(scratch, iter(partial(gzip.open(stream).read, BLOCK), b""))
+
+    def as_utf8(self, scratch: Path, encoding: str) -> "File":
+        with self.text(encoding) as stream:
+            return self.rewritten(scratch, iter(lambda: stream.read(BLOCK).encode(), b""))

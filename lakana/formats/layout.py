@@ -1,17 +1,18 @@
 """Where a delimited file's header is and what separates its cells, from its first lines."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice, tee
+from itertools import islice
 from os import SEEK_END
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from typing import TextIO
 
 from msgspec.structs import replace
 
-from lakana.formats.files import File
+from lakana.formats.files import BLOCK, File
 from lakana.formats.options import LoadOptions
 from lakana.records import Record
 
@@ -32,19 +33,31 @@ class Layout(Record, frozen=True):
     """Where everything is quoted, `""` cannot be told from a missing value."""
     spaced: bool
     """Whether a space follows each delimiter, as in a file typed by hand."""
+    is_plain: bool
+    """Whether the header is a first line that needs no parsing to be passed over."""
+    is_even: bool = False
     parallel: bool = True
     """Off only once the quotes are known to close: on one thread DuckDB lets an open one pass."""
 
 
-def records(lines: Iterable[str], delimiter: str, skip: int) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not blank, each with the number of its first line."""
+def records(
+    lines: Iterable[str], delimiter: str, skip: int, strict: File | None = None
+) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are not blank, each with the number of its first line.
+
+    A quote out of place is a refusal of the file that is given as `strict`.
+    """
     csv.field_size_limit(max(LONGEST_ROW, csv.field_size_limit()))
-    reader = csv.reader(islice(lines, skip, None), delimiter=delimiter, skipinitialspace=True)
-    line = skip + 1
-    for cells in reader:
-        if any(cell.strip() for cell in cells):
-            yield line, [cell.strip() for cell in cells]
-        line = skip + reader.line_num + 1
+    rest, line = islice(lines, skip, None), skip + 1
+    reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=bool(strict))
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield line, [cell.strip() for cell in cells]
+            line = skip + reader.line_num + 1
+    except csv.Error as error:
+        if strict:
+            raise strict.refusal(TOO_LONG if "limit" in str(error) else OPEN_QUOTE, line) from None
 
 
 def layout_of(file: File, options: LoadOptions, usual: str) -> Layout:
@@ -53,8 +66,6 @@ def layout_of(file: File, options: LoadOptions, usual: str) -> Layout:
     with file.text() as stream:
         lines = stream.readlines(1 << 16)
         lines += islice(stream, max(0, (options.skip or 0) + 2 - len(lines)))
-    if any("\0" in line for line in lines[:1]):
-        raise file.not_encoded_as("utf-8", 1)
     skip, delimiter = options.skip or 0, options.delimiter
     if lines and (declared := re.fullmatch(r'(?i)"?sep=(.)"?\s*', lines[0])):
         skip, delimiter = max(skip, 1), delimiter or declared[1]
@@ -66,6 +77,8 @@ def layout_of(file: File, options: LoadOptions, usual: str) -> Layout:
         raise file.refusal("the file is empty. It needs a header line at least.")
     delimiter = delimiter or _delimiter(file, heads, usual, options)
     (line, header), *rows = heads[delimiter]
+    if "\0" in "".join(header):
+        raise file.not_encoded_as("utf-8", line)
     if options.skip is None:
         _refuse_titles(file, heads[delimiter])
     quoted = delimiter.join(f'"{name}"' for name in header)
@@ -74,42 +87,42 @@ def layout_of(file: File, options: LoadOptions, usual: str) -> Layout:
         header += [""] * (min(len(cells) for _, cells in rows) - len(header))
     top = lines[line - 1]
     spaced = 0 < top.count(delimiter) == top.count(delimiter + " ")
-    return Layout(file, delimiter, line - 1, tuple(header), all_quoted, spaced)
+    # DuckDB loses its way in titles, in a header of several lines, and in one after a BOM.
+    is_plain = line == 1 and top.count('"') % 2 == 0 and delimiter not in header[0]
+    return Layout(file, delimiter, line - 1, tuple(header), all_quoted, spaced, is_plain)
 
 
 def _refuse_long_lines(file: File) -> None:
     """DuckDB can drop, without a word, a line that fills one of its buffers."""
-    half = LONGEST_ROW // 2
     with file.text("latin-1") as stream:
-
-        def line_at(start: int) -> str:
+        for start in range(0, stream.seek(0, SEEK_END), BLOCK):
             stream.seek(start)
-            return stream.readline(half)
-
-        if any(len(line_at(start)) == half for start in range(0, stream.seek(0, SEEK_END), half)):
-            stream.seek(0)
-            for number, line in enumerate(iter(lambda: stream.readline(LONGEST_ROW), ""), 1):
-                if len(line) == LONGEST_ROW:
-                    raise file.refusal(TOO_LONG, number)
+            if len(stream.readline(LONGEST_ROW)) == LONGEST_ROW:
+                raise file.refusal(TOO_LONG, file.line_at(start))
 
 
 def evened(layout: Layout, scratch: Path) -> Layout:
-    """A copy that DuckDB can follow: read from the start, with even line ends and blank lines."""
-    with (
-        layout.file.text() as stream,
-        NamedTemporaryFile("w", encoding="utf-8", newline="", dir=scratch, delete=False) as copy,
-    ):
-        copy.writelines("\n" for _ in islice(stream, layout.skip))
-        parsed, raw = tee(stream)
-        reader, done = csv.reader(parsed, delimiter=layout.delimiter, strict=True), 0
-        try:
-            for _ in reader:
-                row, done = "".join(islice(raw, reader.line_num - done)), reader.line_num
-                copy.write(row.rstrip("\r\n") + "\n" if row.strip() else "\n")
-        except csv.Error as error:
-            reason = TOO_LONG if "field limit" in str(error) else OPEN_QUOTE
-            raise layout.file.refusal(reason, layout.skip + done + 1) from None
-    return replace(layout, file=File(copy.name, layout.file.label), parallel=False)
+    """A copy with blank titles and one kind of line end. Quoted values stay as they are."""
+    edge = re.escape(layout.delimiter) + r"\r\n"
+    plain = rf'[^"]++|(?<=[^{edge} ])"|(?<=[^{edge}] )"|"(?:[^"\r\n]++|"")*+"'
+    pieces = re.compile(rf'(?s)((?:{plain})*+)(?:("(?:[^"]++|"")*+")|(.*))')
+
+    def even(rows: str) -> str:
+        rows = io.StringIO("\n" + rows, newline=None).read()
+        return re.sub(r"\n[ \t]+(?=\n|\Z)", "\n", rows)[1:]
+
+    def blocks(text: TextIO) -> Iterator[bytes]:
+        yield b"".join(b"\n" for _ in islice(text, layout.skip))
+        unclosed, line = "", layout.skip + 1
+        while len(unclosed) < LONGEST_ROW and (block := text.read(BLOCK) + text.readline()):
+            found = pieces.findall(unclosed + block)
+            yield (done := "".join(even(rows) + quoted for rows, quoted, _ in found).encode())
+            unclosed, line = "".join(rest for *_, rest in found), line + done.count(b"\n")
+        if unclosed:
+            raise layout.file.refusal(OPEN_QUOTE, line)
+
+    with layout.file.text() as text:
+        return replace(layout, file=layout.file.rewritten(scratch, blocks(text)), is_even=True)
 
 
 def _delimiter(

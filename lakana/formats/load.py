@@ -48,10 +48,12 @@ def plan_load(
     existing = {name.lower(): str(connection.sqltype(type_)) for name, type_ in existing.items()}
     layouts, documents, loads = [], [], []
     for path in files:
-        label = labels.get(path, path)
-        format, file = _opened(path, label, options, scratch)
+        file = File(path, labels.get(path, path))
+        format, file = _format(file, options), file.unpacked(scratch)
+        if options.encoding and format != "parquet":
+            file = file.as_utf8(scratch, options.encoding)
         if format == "parquet":
-            loads.append((label, _plan_parquet(connection, file)))
+            loads.append((file.label, _plan_parquet(connection, file)))
         elif format == "json":
             documents.append(file)
         else:
@@ -102,12 +104,8 @@ def _checked(connection: duckdb.DuckDBPyConnection, options: LoadOptions) -> Loa
     return replace(options, delimiter=delimiter, date_format=date)
 
 
-def _opened(path: str, label: str, options: LoadOptions, scratch: Path) -> tuple[str, File]:
-    """The file's format, and the file in a form that DuckDB reads."""
-    file = File(path, label)
-    with file.text("latin-1") as stream:
-        start = stream.read(3)
-    suffixes = [PurePath(name.lower().removesuffix(".gz")).suffix[1:] for name in (path, label)]
+def _format(file: File, options: LoadOptions) -> str:
+    suffixes = [PurePath(n.lower().removesuffix(".gz")).suffix[1:] for n in (file.path, file.label)]
     wanted = [options.format.lower()] if options.format else suffixes
     format = next((_FORMATS[name] for name in wanted if name in _FORMATS), None)
     if format is None:
@@ -115,13 +113,7 @@ def _opened(path: str, label: str, options: LoadOptions, scratch: Path) -> tuple
             f"{wanted[-1]!r} is not a format that Lakana loads. Save the file as CSV, or name its "
             "format with --format csv, tsv, json, jsonl or parquet."
         )
-    # Gzip is unpacked here since only Python checks that the file was not cut short.
-    gzipped = start.startswith("\x1f\x8b")
-    if format == "parquet":
-        return format, file.copied(scratch, "latin-1", "latin-1", gzipped) if gzipped else file
-    if gzipped or options.encoding or start == "\xef\xbb\xbf":
-        return format, file.copied(scratch, options.encoding or "utf-8", "utf-8", gzipped)
-    return format, file
+    return format
 
 
 def _plan_parquet(connection: duckdb.DuckDBPyConnection, file: File) -> Load:

@@ -184,6 +184,4 @@ def _run_together(checks: Sequence[_BuiltIn], version_ref: str) -> Iterator[Chec
 
 def _could_not_run(check: BaseCheck, error: Exception, hint: str = "") -> CheckResult:
     reason = re.split(r"\n\s*\n|\nPossible ", str(error))[0]
-    if "state machine" in reason:
-        reason = "The file has mixed line endings or a stray quote. Save it again as CSV."
     return CheckResult(check.name, False, f"could not run: {' '.join(reason.split())}{hint}")

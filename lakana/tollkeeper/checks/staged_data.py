@@ -1,24 +1,29 @@
-"""A staged version as the DuckDB table `data`. A CSV file is parsed once for all checks.
+"""A staged version as the DuckDB table `data`. A CSV file is read as the lake would load it."""
 
-It is parsed again only if a late value contradicts the types that its first rows suggest.
-"""
-
-import csv
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import duckdb
+from msgspec.structs import replace
 
 from lakana import names
 from lakana.errors import NotFound, ValidationError
+from lakana.formats import delimited
+from lakana.formats.files import File
+from lakana.formats.kinds import Kind
+from lakana.formats.layout import Layout, layout_of
+from lakana.formats.options import LoadOptions
+from lakana.formats.rules import ISO_DATES, Typed, decide
+from lakana.formats.survey import Column, Found, survey
 from lakana.sql import quoting
-from lakana.tollkeeper.checks import csv_types
 
-_DELIMITERS = ",;\t|"
-_SAMPLE_ROWS = 2048
+_OPTIONS = LoadOptions(skip=0)
+_FRACTIONS = {Kind.DECIMAL, Kind.POINT_THREE, Kind.EXPONENT, Kind.FLOAT_LOOKALIKE}
+_PLAIN = {Kind.INTEGER, Kind.PLUS, Kind.BOOLEAN, *_FRACTIONS, *ISO_DATES}
+"""The file is published as it is, so what only a load would respell, such as 1,234, is text."""
 
 
 class StagedData:
@@ -36,8 +41,10 @@ class StagedData:
         )
         self._db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         self._source = ""
-        self._is_csv = False
-        self._types: dict[int, str | None] = {}
+        self._layout: Layout | None = None
+        self._loaded: list[int] = []
+        self._for_sql: dict[int, str] = {}
+        self._for_polars: dict[int, str] = {}
         self._surprises: dict[int, str] = {}
 
     def close(self) -> None:
@@ -54,53 +61,54 @@ class StagedData:
             self.columns = self._db.sql(f"FROM {reader}").columns
             self._source = f"{reader} t({', '.join(f'c{n}' for n in range(len(self.columns)))})"
             return
-        self._is_csv = True
-        delimiter, self.columns = _header(path)
-        texts = ", ".join(f"c{n}: 'VARCHAR'" for n in range(len(self.columns)))
-        self._source = (
-            f"read_csv({quoting.files([str(path)])}, columns = {{{texts}}}, header = true, "
-            f"""delim = {quoting.text(delimiter)}, quote = '"', escape = '"', """
-            "auto_detect = false, allow_quoted_nulls = false, hive_partitioning = false)"
-        )
+        self._layout = layout_of(File(str(path), version_ref), _OPTIONS, ",")
+        self.columns = [name or f"column{n}" for n, name in enumerate(self._layout.header)]
 
     def load(self, wanted: Iterable[str], for_nulls: Iterable[str]) -> None:
         """Make ready the columns whose values are wanted, and those only tested for NULL."""
         valued = self._places(wanted)
-        self._types = dict.fromkeys(sorted(valued | self._places(for_nulls)) or [0])
-        every = f"SELECT {', '.join(f'c{n}' for n in self._types)} FROM {self._source}"
-        if not self._is_csv:
-            self._db.execute(f"CREATE VIEW staged AS {every}")
-            return
-        self._db.execute(f"CREATE TABLE staged AS {every} LIMIT {_SAMPLE_ROWS}")
-        self._types = {n: self._type_of(n) for n in self._types}
-        try:
-            self._load_as_sampled(valued)
-        except duckdb.InvalidInputException as error:
-            if csv_types.SURPRISE not in str(error):
-                raise
-            self._db.execute(f"CREATE OR REPLACE TABLE staged AS {every}")
-            self._types = {n: self._type_of(n) for n in self._types}
+        self._loaded = sorted(valued | self._places(for_nulls)) or [0]
+        if self._layout:
+            scratch = Path(self._spill.name)
+            delimited.read_through([self._layout], scratch, lambda even: self._read(even, valued))
+        else:
+            self._db.execute(f"CREATE VIEW staged AS FROM {self._source}")
 
-    def _load_as_sampled(self, valued: set[int]) -> None:
-        """Numbers take far less memory and time than their text, so they are cast on the way."""
-        casts, kept = ["*"], []
-        for place, kind in self._types.items():
-            value = f"c{place}"
-            if place in self._surprises:
-                value = value if place in valued else f"nullif({value} IS NULL, true)"
-            elif kind is None or kind == "NULL":
-                filled = f"{value} IS NOT NULL" if kind else f"{value} <> ''"
-                value = f"CASE WHEN {filled} THEN error('{csv_types.SURPRISE}') ELSE {value} END"
-            else:
-                casts.append(f"TRY_CAST({value} AS {kind}) AS t{place}")
-                cast = csv_types.verified(value, f"t{place}", kind)
-                is_temporal = kind in csv_types.TEMPORAL
-                value = f"CASE WHEN {cast} IS NOT NULL THEN {value} END" if is_temporal else cast
-            kept.append(f"{value} AS c{place}")
-        self._db.execute(
-            f"CREATE OR REPLACE TABLE staged AS SELECT {', '.join(kept)} "
-            f"FROM (SELECT {', '.join(casts)} FROM {self._source})"
-        )
+    def _read(self, layouts: Sequence[Layout], valued: set[int]) -> None:
+        order = [name.lower() for name in delimited.names_of(layouts[0])]
+        rows = f"({delimited.texts_of(layouts[0], order, _OPTIONS)})"
+        columns = [Column(self.columns[n], f"c{n}") for n in self._loaded]
+        all_found, _ = survey(self._db, rows, columns, _OPTIONS)
+        kept = []
+        for place, column, found in zip(self._loaded, columns, all_found, strict=True):
+            value = self._value(place, column, found)
+            kept.append(value if place in valued else f"nullif(({value}) IS NULL, true)")
+        chosen = ", ".join(map("{} AS c{}".format, kept, self._loaded))
+        self._db.execute(f"CREATE OR REPLACE TABLE staged AS SELECT {chosen} FROM {rows}")
+        for place, found in zip(self._loaded, all_found, strict=True):
+            if (
+                not found
+                and not self._db.sql(f"FROM staged WHERE c{place} NOTNULL LIMIT 1").fetchall()
+            ):
+                self._for_sql[place] = self._for_polars[place] = "NULL"  # fits any condition
+
+    def _value(self, place: int, column: Column, found: Found) -> str:
+        """SQL for what is kept of a column. Dates are kept as text, which Polars expects."""
+        if not found:
+            return column.value
+        if Kind.EXPONENT in found:
+            found = {kind: replace(seen, fits_double=True) for kind, seen in found.items()}
+        typed = decide(column, column.value, found, _OPTIONS)
+        if not (found.keys() <= _PLAIN and isinstance(typed, Typed)) or typed.sql == column.value:
+            odd = max(found, key=lambda kind: (kind is Kind.TEXT, kind not in _PLAIN))
+            self._surprises[place] = found[odd].example
+            return column.value
+        if found.keys() <= ISO_DATES:
+            self._for_sql[place] = typed.sql
+            return f"CASE WHEN {typed.sql} IS NOT NULL THEN {column.value} END"
+        if found.keys() & _FRACTIONS and all(seen.fits_double for seen in found.values()):
+            self._for_polars[place] = f"c{place}::DOUBLE"
+        return typed.sql
 
     def _places(self, wanted: Iterable[str]) -> set[int]:
         keys = set(map(names.key, wanted))
@@ -111,7 +119,7 @@ class StagedData:
         return quoting.identifier(self.columns[self._place(name)])
 
     def count(self, query: str) -> int:
-        columns = ", ".join(map(self._typed, self._types))
+        columns = self._selected(self._loaded, self._for_sql)
         [(count,)] = self._db.execute(
             f"WITH data AS NOT MATERIALIZED (SELECT {columns} FROM staged) "
             f"SELECT count(*) FROM {quoting.subquery(query)}"
@@ -119,10 +127,9 @@ class StagedData:
         return int(count)
 
     def arrow(self, wanted: Iterable[str]) -> Any:
-        """These columns as an Arrow stream. A CSV's dates stay text, as Polars reads them."""
-        places = dict.fromkeys(map(self._place, wanted)) or self._types
-        columns = ", ".join(self._typed(n, as_text=csv_types.TEMPORAL) for n in places)
-        return self._db.sql(f"SELECT {columns} FROM staged")
+        """These columns as an Arrow stream. A CSV's have the types that Polars would give them."""
+        places = dict.fromkeys(map(self._place, wanted)) or self._loaded
+        return self._db.sql(f"SELECT {self._selected(places, self._for_polars)} FROM staged")
 
     def surprises(self, wanted: Iterable[str]) -> str:
         """Sentences on those of these columns that are text only because of some values."""
@@ -145,47 +152,7 @@ class StagedData:
             raise ValidationError(f"{len(found)} columns are named {name!r}. Rename one.")
         return found[0]
 
-    def _typed(self, place: int, as_text: frozenset[str] = frozenset()) -> str:
-        kind, value = self._types[place], f"c{place}"
-        if kind == "NULL":
-            value = "NULL"
-        elif kind and kind not in as_text:
-            value = f"TRY_CAST({value} AS {kind})"
-        return f"{value} AS {quoting.identifier(self.columns[place])}"
-
-    def _type_of(self, place: int) -> str | None:
-        """None is text. A column with no values is NULL, which any condition can take."""
-        column = f"c{place}"
-        if (witness := self._first(column, "staged", f"{column} <> ''")) is None:
-            return "NULL" if self._first(column, "staged", f"{column} = ''") is None else None
-        # A value that ruled out one type usually rules out the next, which saves a scan.
-        for kind in csv_types.CANDIDATES:
-            misfit = csv_types.misfit(column, kind)
-            if self._first(column, f"(SELECT {quoting.text(witness)} AS {column})", misfit):
-                continue
-            if (found := self._first(column, "staged", misfit)) is None:
-                return kind
-            witness = found
-        self._surprises[place] = witness
-        return None
-
-    def _first(self, column: str, source: str, condition: str) -> str | None:
-        rows = self._db.execute(f"SELECT {column} FROM {source} WHERE {condition} LIMIT 1")
-        return next((str(value) for (value,) in rows.fetchall()), None)
-
-
-def _header(path: Path) -> tuple[str, list[str]]:
-    """The delimiter and the column names. Only the header decides, so no row can be misread."""
-    for delimiter in _DELIMITERS + ",":
-        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            try:
-                header = next(csv.reader(file, delimiter=delimiter), [])
-            except csv.Error as error:
-                raise ValidationError(f"{path}:1: {error}. Stage a UTF-8 CSV file.") from error
-        if len(header) > 1:
-            break
-    if not header:
-        raise ValidationError(f"{path}:1: there is no header. Begin with the column names.")
-    if "\0" in "".join(header):
-        raise ValidationError(f"{path}:1: it is UTF-16 or not text. Stage a UTF-8 CSV file.")
-    return delimiter, [name.strip() or f"column{n}" for n, name in enumerate(header)]
+    def _selected(self, places: Iterable[int], casts: dict[int, str]) -> str:
+        return ", ".join(
+            f"{casts.get(n, f'c{n}')} AS {quoting.identifier(self.columns[n])}" for n in places
+        )
