@@ -1,8 +1,7 @@
-"""The page: HTML that reads without scripts, and Plotly's charts over the same facts."""
+"""The page: HTML that reads without scripts, and SVG charts over the same facts."""
 
 import base64
 import functools
-import gzip
 import hashlib
 from collections import Counter
 from datetime import UTC, datetime, timedelta
@@ -20,10 +19,9 @@ _SCRIPTS = ("charts.js", "graph.js", "tables.js", "start.js")
 
 def html(scope: Scope) -> str:
     found, now = facts.gather(scope), clock.now()
-    library, library_hash = _plotly()
     script = "\n".join(map(_source, _SCRIPTS))
     policy = (
-        f"default-src 'none'; script-src {_hash(script.encode())} {library_hash}; "
+        f"default-src 'none'; script-src {_hash(script.encode())}; "
         "style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
     )
     charted = {"tables": found.tables, "runs": found.runs, "slowest": found.slowest}
@@ -40,17 +38,9 @@ def html(scope: Scope) -> str:
         policy=policy,
         style=_source("style.css"),
         script=script,
-        library=library,
         # With no `<` in it, no name can end the element that holds it.
         data=msgspec.json.encode(charted).decode().replace("<", "\\u003c"),
     )
-
-
-@functools.cache
-def _plotly() -> tuple[str, str]:
-    """Packed, since as it stands it would take nearly all of the page's 5 MB."""
-    code = (resources.files("plotly") / "package_data" / "plotly.min.js").read_bytes()
-    return base64.b64encode(gzip.compress(code, 6, mtime=0)).decode(), _hash(code)
 
 
 def _hash(code: bytes) -> str:

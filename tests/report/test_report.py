@@ -9,11 +9,6 @@ from lakana.errors import PermissionDenied
 from tests.support.past import principal
 
 
-def words(page):
-    """The page without the packed chart library, in which any short word may occur."""
-    return page.partition('<script id="plotly"')[0]
-
-
 def test_the_page_says_what_fails_and_why_but_quotes_no_data(project, client, cli):
     client.tables.replace("dev", "raw.people", pa.table({"id": [None, 1], "pin": ["s3cr3t"] * 2}))
     project.asset("s.people", "FROM raw.people", checks={"has_id": {"not_null": ["id"]}})
@@ -26,7 +21,7 @@ def test_the_page_says_what_fails_and_why_but_quotes_no_data(project, client, cl
 
     written = cli.json("report")
     assert written.path == str(project.path / "report.html")
-    page = words(Path(written.path).read_text(encoding="utf-8"))
+    page = Path(written.path).read_text(encoding="utf-8")
     assert "3 tables are failing" in page
     assert "<b>has_id</b> found 1 row" in page
     assert f"lakana check rows {run.id} s.people/has_id" in page
@@ -41,7 +36,7 @@ def test_the_page_has_only_what_its_caller_may_see(project, client, cli):
     project.asset("pub.ids", "FROM hr.salaries").build()
     assert "fair_pay" in client.reports.html("dev")
 
-    page = words(principal(cli, "ana", "--role VIEWER --env dev --ns pub").reports.html("dev"))
+    page = principal(cli, "ana", "--role VIEWER --env dev --ns pub").reports.html("dev")
     assert "pub.ids" in page
     assert "Only an admin may see what is read" in page
     assert "salaries" not in page
@@ -78,13 +73,13 @@ def test_a_failure_leaves_the_earlier_page(client, cli, tmp_path):
 )
 def test_no_kind_of_failed_build_brings_a_value_into_the_page(project, client, path, content):
     assert project.file(f"assets/s/{path}", content).build().status == "failed"
-    page = words(client.reports.html("dev"))
+    page = client.reports.html("dev")
     assert "1 table is failing" in page
     assert "s3cr3t" not in page
 
 
 def test_the_report_health_and_audit_come_through_the_server_too(any_client):
     any_client.tables.replace("dev", "raw.t", pa.table({"id": [1]}))
-    assert "raw.t" in words(any_client.reports.html("dev"))
+    assert "raw.t" in any_client.reports.html("dev")
     assert any_client.tables.health("dev", "raw.t", 7).days == 7
     assert any_client.audit.list("dev", since="1h", limit=1)[0].resource == "raw.t"

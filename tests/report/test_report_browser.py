@@ -49,12 +49,12 @@ def test_the_charts_follow_the_facts_in_light_and_dark(project, opened):
         project.asset("s.t", sql, checks={"has_id": {"not_null": ["id"]}}).build()
     page = opened()
     expect(page.locator("h1")).to_have_text("1 table is failing")
-    expect(page.locator("#graph .textpoint")).to_have_text(["s.after", "s.t"])
-    expect(page.locator("#runs .scatterlayer .point")).to_have_count(3)
-    expect(page.locator("#slowest .bars .point")).to_have_count(2)
+    expect(page.locator("#graph .node")).to_have_text(["s.after", "s.t"])
+    expect(page.locator("#runs .point")).to_have_count(3)
+    expect(page.locator("#slowest .bar")).to_have_count(2)
     expect(page.locator("#tables .strip i")).to_have_class(["passed", "passed", "failed"])
 
-    failing = page.locator("#graph .scatterlayer .point").last
+    failing = page.locator("#graph .point").last
     expect(failing).to_have_css("fill", "rgb(207, 46, 59)")
     page.emulate_media(color_scheme="dark")
     expect(failing).to_have_css("fill", "rgb(255, 107, 118)")
@@ -64,7 +64,8 @@ def test_the_charts_follow_the_facts_in_light_and_dark(project, opened):
     failing.click(force=True)
     expect(page.locator("#detail-name")).to_have_text("s.t")
     expect(page.locator("#detail-checks .ytick")).to_have_text("has_id (1 row)")
-    assert page.locator("#detail-rows .chart").evaluate("chart => chart.data[0].y") == [2, 5, 5]
+    builds = page.locator("#detail-rows .point")
+    expect(builds).to_contain_text(["succeeded, 2 rows", "succeeded, 5 rows", "failed, 5 rows"])
 
 
 def test_names_and_descriptions_stay_text(project, opened):
@@ -74,7 +75,7 @@ def test_names_and_descriptions_stay_text(project, opened):
     project.asset("s.after", f'FROM s."{MARKUP}"').build()
     page = opened()
     expect(page.locator("#failing h3")).to_have_text(f"{name} {prose}")
-    expect(page.locator("#graph .textpoint").last).to_have_text(name)
+    expect(page.locator("#graph .node").last).to_have_text(name)
     page.click("#failing h3 .name")
     expect(page.locator("#detail-name")).to_have_text(name)
     expect(page.locator("#detail-description")).to_have_text(prose)
@@ -89,7 +90,7 @@ def test_a_large_lake_opens_on_its_trouble_and_can_be_searched(project, opened):
         project.asset(f"s.t{number:02}", "FROM s.t00" if number == 1 else "SELECT 1 AS id")
     project.check("s.t01/wrong", "FROM s.t01", on_failure="warn").build()
     page = opened()
-    rows, nodes = page.locator("#tables tbody tr:visible .name"), page.locator("#graph .textpoint")
+    rows, nodes = page.locator("#tables tbody tr:visible .name"), page.locator("#graph .node")
     expect(nodes).to_have_text(["s.t00", "s.t01"])
     page.select_option("#graph select", "all")
     expect(nodes).to_have_count(42)

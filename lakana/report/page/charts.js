@@ -3,129 +3,114 @@
 const facts = JSON.parse(document.getElementById("facts").textContent);
 const tables = new Map(facts.tables.map((table) => [table.name, table]));
 const $ = (selector, root = document) => root.querySelector(selector);
-const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 const OUTCOMES = { p: "passed", w: "warned", f: "failed", e: "errored" };
 // A shape goes with each colour, for those who cannot tell red from green.
-const LOOKS = [
-  ["good", "circle", ["healthy", "succeeded", "passed"]],
-  ["idle", "circle-open", ["unchecked", "skipped"]],
-  ["accent", "circle-open", ["running", "queued"]],
-  ["warn", "diamond", ["warning", "warned", "cancelled", "upstream_failed"]],
-  ["bad", "x", ["failing", "failed", "errored"]],
+const SHAPES = [
+  ["M-5,0a5,5 0 1,0 10,0a5,5 0 1,0 -10,0", ["healthy", "succeeded", "passed", "unchecked", "skipped", "running", "queued"]],
+  ["M0,-6 6,0 0,6 -6,0Z", ["warning", "warned", "cancelled", "upstream_failed"]],
+  ["M0,-2.5 3.5,-6 6,-3.5 2.5,0 6,3.5 3.5,6 0,2.5 -3.5,6 -6,3.5 -2.5,0 -6,-3.5 -3.5,-6Z", ["failing", "failed", "errored"]],
 ];
 
-// Plotly takes its labels as a kind of HTML.
-const plain = (text) => text.replace(/[&<>]/g, (c) => ({ "&": "&amp;", "<": "&lt;", ">": "&gt;" })[c]);
-const label = (text, most) => plain(text.length > most ? `…${text.slice(1 - most)}` : text);
+const label = (text, most) => (text.length > most ? `…${text.slice(1 - most)}` : text);
 const utc = (seconds) => new Date(seconds * 1000).toISOString().slice(0, 19).replace("T", " ");
 const counted = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 const took = (s) => (s < 90 ? `${+s.toPrecision(2)} s` : s < 5400 ? `${Math.round(s / 60)} min` : `${(s / 3600).toFixed(1)} h`);
 
-function plot(element, traces, { xaxis, yaxis, ...layout }) {
-  const axis = { gridcolor: colour("line"), zeroline: false, automargin: true, fixedrange: true };
-  return Plotly.react(element, traces, {
-    paper_bgcolor: colour("card"),
-    plot_bgcolor: colour("card"),
-    font: { color: colour("muted"), family: "system-ui, sans-serif", size: 12 },
-    hoverlabel: { bgcolor: colour("page"), bordercolor: colour("edge"), font: { color: colour("text") }, align: "left" },
-    hovermode: "closest",
-    margin: { l: 4, r: 12, t: 28, b: 40 },
-    showlegend: false,
-    legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom" },
-    xaxis: { ...axis, ...xaxis },
-    yaxis: { ...axis, ticklabelstandoff: 8, ...yaxis },
-    ...layout,
-  }, { displayModeBar: false, responsive: !layout.width, showTips: false, doubleClick: "autosize" });
+// An SVG element. A child that is a string stays text.
+function svg(tag, attributes, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  for (const child of children) element.append(child);
+  return element;
+}
+const line = (kind, points) => svg("polyline", { class: kind, points: points.join(" ") });
+const text = (kind, x, y, words) => svg("text", { class: kind, x, y }, words);
+
+function marker({ x, y, state, hover }, more = {}) {
+  const d = SHAPES.find(([, states]) => states.includes(state))[0];
+  return svg("path", { class: `point ${state}`, d, transform: `translate(${x} ${y})`, ...more }, svg("title", {}, hover));
 }
 
-// One trace for each state among the points, the worst on top.
-function markers(points, size, more = {}) {
-  return LOOKS.flatMap(([tone, symbol, states]) => states.flatMap((state) => {
-    const own = points.filter((point) => point.state === state);
-    const each = (field) => own.map((point) => point[field]);
-    return own.length ? [{
-      name: state, mode: "markers", cliponaxis: false, hoverinfo: "text",
-      x: each("x"), y: each("y"), text: each("text"), hovertext: each("hover"), customdata: each("name"),
-      marker: { color: colour(tone), symbol, size, line: { width: symbol.endsWith("open") ? 2 : 0 } },
-      ...more,
-    }] : [];
-  }));
+// The points go over the parts, the worst on top, with a legend of their states above.
+function plot(element, width, height, parts, points = []) {
+  const states = SHAPES.flatMap(([, all]) => all).filter((state) => points.some((point) => point.state === state));
+  let x = 8;
+  const legend = states.flatMap((state) => {
+    const entry = [marker({ x, y: 10, state, hover: state }, { class: `key ${state}` }), text("", x + 11, 10, state)];
+    x += 34 + 7 * state.length;
+    return entry;
+  });
+  const marks = states.flatMap((state) => points.filter((point) => point.state === state))
+    .map((point) => marker(point, point.name ? { "data-table": point.name } : {}));
+  element.replaceChildren(svg("svg", { width, height }, ...parts, ...legend, ...marks));
 }
 
-// Rows are numbered, since two names may be cut to the same label.
-const lanes = (names) => ({
-  tickvals: names.map((_, index) => index),
-  ticktext: names.map((name) => label(name, 30)),
-  range: [names.length - 0.5, -0.5],
-});
-
-// Left to itself, Plotly gives a single moment an axis in microseconds.
-function period(moments) {
-  const first = Math.min(...moments), last = Math.max(...moments);
-  const margin = Math.max((last - first) / 50, 30);
-  return { type: "date", range: [utc(first - margin), utc(last + margin)] };
+// Points with a time `at` and a `y`. A tick is a `y` and its words. `under` draws beneath the points.
+function timeline(element, height, ticks, points, under = () => []) {
+  const width = element.clientWidth, left = Math.min(width / 2, 16 + 7 * Math.max(...ticks.map(([, words]) => words.length)));
+  const moments = points.flatMap(({ at, end }) => [at, end ?? at]), span = Math.max(...moments) - Math.min(...moments);
+  const margin = Math.max(span / 50, 30), first = Math.min(...moments) - margin, length = span + 2 * margin;
+  const x = (at) => left + ((at - first) / length) * (width - left);
+  const parts = ticks.flatMap(([y, words]) => [line("grid", [[left, y], [width, y]]), text("ytick", left - 8, y, words)]);
+  const steps = [10, 30, 60, 300, 900, 3600, 10800, 21600, ...[1, 2, 7, 28, 91, 364, 3640].map((days) => days * 86400)];
+  const step = steps.find((each) => x(first + each) - left > 90) ?? steps.at(-1);
+  for (let at = Math.ceil(first / step) * step; x(at) < width - 30; at += step) {
+    const words = step < 86400 ? utc(at).slice(step < 60 ? 11 : 5, step < 60 ? 19 : 16) : utc(at).slice(0, 10);
+    parts.push(line("grid", [[x(at), 26], [x(at), height - 22]]), text("xtick", x(at), height - 10, words));
+  }
+  plot(element, width, height, [...parts, ...under(x)], points.map((point) => ({ ...point, x: x(point.at) })));
 }
+
+const lane = (index) => 40 + 26 * index;
+const lanes = (names) => names.map((name, index) => [lane(index), label(name, 30)]);
 
 function drawRuns(element) {
-  const names = [...new Set(facts.runs.map((run) => run.lane))].sort();
-  const points = facts.runs.map((run) => {
-    const began = Date.parse(run.began_at) / 1000;
+  const runs = facts.runs.slice(0, +$("#runs select").value), names = [...new Set(runs.map((run) => run.lane))].sort();
+  const points = runs.map((run) => {
+    const at = Date.parse(run.began_at) / 1000;
     const about = [counted(run.tasks, "task"), run.failed && `${run.failed} failed`, run.seconds && took(run.seconds)];
     return {
-      state: run.status, x: utc(began), end: utc(began + run.seconds), y: names.indexOf(run.lane), began,
-      hover: `<b>${plain(run.id.slice(0, 8))}</b> ${run.status}<br>${utc(began)}<br>${about.filter(Boolean).join(", ")}`,
+      state: run.status, at, end: at + run.seconds, y: lane(names.indexOf(run.lane)),
+      hover: `${run.id.slice(0, 8)} ${run.status}\n${utc(at)}\n${about.filter(Boolean).join(", ")}`,
     };
   });
-  const spans = {
-    mode: "lines", hoverinfo: "skip", showlegend: false, line: { color: colour("edge"), width: 8 },
-    x: points.flatMap((p) => [p.x, p.end, null]), y: points.flatMap((p) => [p.y, p.y, null]),
-  };
-  const last = points[0].began + facts.runs[0].seconds, first = points.slice(0, 90).at(-1).began;
-  plot(element, [spans, ...markers(points, 10)], {
-    height: 84 + 32 * names.length, showlegend: true, yaxis: lanes(names),
-    xaxis: { ...period([first, last]), fixedrange: false },
-  });
+  const spans = (x) => points.map(({ at, end, y }) => line("span", [[x(at), y], [x(end), y]]));
+  timeline(element, lane(names.length) + 12, lanes(names), points, spans);
 }
 
 function drawSlowest(element) {
-  const rows = facts.slowest;
+  const rows = facts.slowest, width = element.clientWidth, letters = Math.floor(width / 18);
   const slower = (row) => row.slowdown >= 1.5 && row.last_seconds >= 1;
-  plot(element, [{
-    type: "bar", orientation: "h", width: 0.6, cliponaxis: false, textposition: "outside", hoverinfo: "text",
-    x: rows.map((row) => row.median_seconds), y: rows.map((_, index) => index),
-    text: rows.map((row) => took(row.median_seconds) + (slower(row) ? `, ${row.slowdown.toFixed(1)}× this week` : "")),
-    hovertext: rows.map((row) => `<b>${plain(row.asset)}</b><br>${counted(row.builds, "build")}, ` +
-      `the last in ${took(row.last_seconds)}, the longest in ${took(row.max_seconds)}`),
-    marker: { color: rows.map((row) => colour(slower(row) ? "warn" : "accent")) },
-  }], {
-    height: 12 + 24 * rows.length, margin: { l: 4, r: rows.some(slower) ? 130 : 50, t: 4, b: 4 },
-    xaxis: { visible: false }, yaxis: { ...lanes(rows.map((row) => row.asset)), showgrid: false },
-  });
+  const left = 12 + 7 * Math.min(letters, Math.max(...rows.map((row) => row.asset.length)));
+  const scale = (width - left - (rows.some(slower) ? 130 : 55)) / (Math.max(...rows.map((row) => row.median_seconds)) || 1);
+  plot(element, width, 24 * rows.length, rows.flatMap((row, index) => {
+    const y = 12 + 24 * index, length = Math.max(1, scale * row.median_seconds);
+    const hover = `${row.asset}\n${counted(row.builds, "build")}, the last in ${took(row.last_seconds)}, the longest in ${took(row.max_seconds)}`;
+    return [
+      text("ytick", left - 8, y, label(row.asset, letters)),
+      svg("rect", { class: slower(row) ? "bar warning" : "bar", x: left, y: y - 7, width: length, height: 14 }, svg("title", {}, hover)),
+      text("", left + length + 6, y, took(row.median_seconds) + (slower(row) ? `, ${row.slowdown.toFixed(1)}× this week` : "")),
+    ];
+  }));
 }
 
 function drawRows(element, table) {
-  let standing = null; // A build that published nothing left the rows as they were.
-  const points = table.built_at.map((at, index) => {
+  const most = Math.max(1, ...table.row_counts), y = (count) => 160 - (125 * count) / most;
+  let rows = null; // A build that published nothing left the rows as they were.
+  const points = table.built_at.flatMap((at, index) => {
     const state = table.statuses[index];
-    standing = table.row_counts[index] ?? standing;
-    return { state, x: utc(at), y: standing, hover: `${utc(at)}<br>${state}, ${counted(standing ?? 0, "row")}` };
+    rows = table.row_counts[index] ?? rows;
+    return rows === null ? [] : { state, at, y: y(rows), hover: `${utc(at)}\n${state}, ${counted(rows, "row")}` };
   });
-  const line = {
-    mode: "lines", hoverinfo: "skip", showlegend: false, line: { color: colour("accent"), width: 2 },
-    x: points.map((point) => point.x), y: points.map((point) => point.y),
-  };
-  plot(element, [line, ...markers(points, 8)], {
-    height: 190, showlegend: true, xaxis: period(table.built_at), yaxis: { rangemode: "tozero" },
-  });
+  const ticks = [...new Set([0, Math.round(most / 2), most])].map((count) => [y(count), count.toLocaleString("en")]);
+  timeline(element, 190, ticks, points, (x) => [line("trend", points.map((point) => [x(point.at), point.y]))]);
 }
 
 function drawChecks(element, table) {
-  const points = table.checks.flatMap((check, y) => [...check.history].map((letter, index) => ({
-    state: OUTCOMES[letter], x: utc(table.checked_at[index]), y,
-    hover: `<b>${plain(check.name)}</b> ${OUTCOMES[letter]}<br>${utc(table.checked_at[index])}`,
-  })));
+  const points = table.checks.flatMap((check, row) => table.checked_at.flatMap((at, index) => {
+    const state = OUTCOMES[check.history[index]];
+    return state ? { state, at, y: lane(row), hover: `${check.name} ${state}\n${utc(at)}` } : [];
+  }));
   const names = table.checks.map(({ name, failing_rows }) => (failing_rows ? `${name} (${counted(failing_rows, "row")})` : name));
-  plot(element, markers(points, 9), {
-    height: 76 + 24 * names.length, showlegend: true, xaxis: period(table.checked_at), yaxis: lanes(names),
-  });
+  timeline(element, lane(names.length) + 12, lanes(names), points);
 }

@@ -67,33 +67,24 @@ function curve(from, to) {
   // An edge along a row bends, so that it does not seem to stop at the tables between.
   const bend = to.x - from.x > 1 && Math.abs(to.y - from.y) < 0.5 ? 1.2 : 0;
   const y = (t) => from.y + (to.y - from.y) * t * t * (3 - 2 * t) + bend * t * (1 - t);
-  return [...steps.map((t) => [from.x + (to.x - from.x) * t, y(t)]), [null, null]];
+  return steps.map((t) => [from.x + (to.x - from.x) * t, y(t)]);
 }
 
 function drawGraph(element, shown, chosen) {
   const room = element.parentElement.clientWidth - 16, narrowest = 150;
   const { places, across, down } = place(shown, Math.floor(room / narrowest));
   const width = Math.max(room, across * narrowest * 0.75), letters = Math.floor(width / across / 7);
-  const edges = { edge: [], bad: [] }, points = [];
-  for (const [name, at] of places) {
-    const table = tables.get(name), text = label(name, letters);
+  const pixels = ([x, y]) => [((x + 0.5) * width) / across, 38 + 42 * y];
+  const edges = [], names = [], points = [];
+  for (const table of facts.tables.filter(({ name }) => places.has(name)).reverse()) { // the worst on top
+    const { name } = table, at = places.get(name), [x, y] = pixels([at.x, at.y]);
     for (const input of inputsOf(name).filter((other) => shown.has(other))) {
       const blocks = tables.get(input).health === "failing" || tables.get(input).last_build_status === "upstream_failed";
-      edges[blocks ? "bad" : "edge"].push(...curve(places.get(input), at));
+      edges.push(line(blocks ? "edge failing" : "edge", curve(places.get(input), at).map(pixels)));
     }
     const stands = name === chosen || table.health === "failing";
-    points.push({ ...at, name, state: table.health, text: stands ? `<b>${text}</b>` : text, hover: `<b>${plain(name)}</b><br>${table.reason}` });
+    names.push(svg("text", { class: stands ? "node strong" : "node", x, y: y - 15, "data-table": name }, label(name, letters)));
+    points.push({ x, y, name, state: table.health, hover: `${name}\n${table.reason}` });
   }
-  const lines = Object.entries(edges).map(([tone, path]) => ({
-    mode: "lines", hoverinfo: "skip", showlegend: false, opacity: 0.7, line: { color: colour(tone), width: 1.2 },
-    x: path.map(([x]) => x), y: path.map(([, y]) => y),
-  }));
-  const textfont = { color: colour("text"), shadow: Array(4).fill(`0 0 3px ${colour("card")}`).join() };
-  plot(element, [...lines, ...markers(points, 12, { mode: "markers+text", textposition: "top center", textfont })], {
-    width, height: 44 + 42 * down, margin: { l: 0, r: 0, t: 30, b: 4 }, showlegend: true,
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", itemclick: false, itemdoubleclick: false },
-    xaxis: { visible: false, range: [-0.5, across - 0.5] }, yaxis: { visible: false, range: [down, -0.2] },
-  });
-  element.removeAllListeners("plotly_click");
-  element.on("plotly_click", (event) => setTimeout(showTable, 0, event.points[0].customdata));
+  plot(element, width, 38 + 42 * down, [...edges, ...names], points);
 }

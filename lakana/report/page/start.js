@@ -1,13 +1,6 @@
-// Wires the page up, and unpacks Plotly, which the page's policy allows by its hash.
+// Wires the page up.
 
-async function unpack() {
-  const packed = Uint8Array.from(atob($("#plotly").textContent), (letter) => letter.charCodeAt(0));
-  const code = await new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
-  document.head.append(Object.assign(document.createElement("script"), { textContent: code }));
-}
-
-async function drawAll() {
-  await library;
+function drawAll() {
   const graph = (element) => drawGraph(element, $("#graph select").value === "all" ? new Set(tables.keys()) : aroundTrouble());
   for (const [id, draw] of Object.entries({ graph, runs: drawRuns, slowest: drawSlowest })) {
     if ($(`#${id} .chart`)) draw($(`#${id} .chart`));
@@ -15,7 +8,6 @@ async function drawAll() {
   document.body.dataset.ready = "";
 }
 
-const library = unpack();
 for (const section of document.querySelectorAll("[data-first]")) shorten(section);
 if (tables.size) {
   document.querySelectorAll("#tables [data-item]").forEach((row, index) => {
@@ -37,9 +29,7 @@ document.addEventListener("click", ({ target }) => {
     filterTables();
   }
 });
-$("#theme").onclick = () => {
-  document.documentElement.classList.toggle("flipped");
-  drawAll();
-};
-matchMedia("(prefers-color-scheme: dark)").onchange = drawAll;
+$("#theme").onclick = () => document.documentElement.classList.toggle("flipped");
+Object.assign($("#runs select"), { hidden: facts.runs.length <= 20, onchange: drawAll });
+window.onresize = drawAll;
 drawAll();

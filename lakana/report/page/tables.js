@@ -8,7 +8,6 @@ function fillStrip(cell, table) {
   });
 }
 
-// Hundreds of these would be too slow as charts of their own.
 function fillSpark(cell, table) {
   const counts = table.row_counts.filter((count) => count !== null);
   if (counts.length < 2) return;
@@ -43,10 +42,9 @@ function filterTables() {
   $("#tables .empty").hidden = shorten($("#tables"), matches) > 0;
 }
 
-async function showTable(name) {
+function showTable(name) {
   const table = tables.get(name), dialog = $("dialog");
   if (!table) return;
-  await library;
   $("#detail-name").textContent = name;
   Object.assign($(".badge", dialog), { className: `badge ${table.health}`, textContent: table.health });
   $("#detail-facts").textContent = [
@@ -57,15 +55,14 @@ async function showTable(name) {
   ].filter(Boolean).join(" · ");
   $("#detail-description").textContent = table.description;
   if (!dialog.open) dialog.showModal();
-  const line = lineOf(name);
+  const related = lineOf(name);
   for (const [id, applies, draw] of [
     ["rows", table.row_counts.some((count) => count !== null), drawRows],
     ["checks", table.checks.length, drawChecks],
-    ["graph", line.size > 1, (element) => drawGraph(element, line, name)],
+    ["graph", related.size > 1, (element) => drawGraph(element, related, name)],
   ]) {
     const chart = $(`#detail-${id} .chart`);
     $(`#detail-${id}`).hidden = !applies;
-    Plotly.purge(chart);
     if (applies) draw(chart, table);
   }
   dialog.scrollTop = 0;
