@@ -19,7 +19,7 @@ import system_tables
 from lakana import clock, storage
 from lakana.engines.plan import Plan
 from lakana.engines.watchdog import Watchdog
-from lakana.errors import LakanaError
+from lakana.errors import AuthenticationError, LakanaError, Unavailable
 from lakana.history import system
 from lakana.history.system import FOLDED, Folded
 from lakana.lake.lake import Lake
@@ -39,6 +39,8 @@ SNAPSHOTS_KEPT = 8
 READS = "table_reads"
 OLDEST_READ = Keyspace("oldest_read", date)
 """The first day among the folded read counts, so that no file is read to know if any is too old."""
+LEFT_OVER = Keyspace("unfolded_rows", int)
+"""How many rows the last fold had to leave in the tail. They do not make another fold due."""
 
 _LONG_TAIL, _OLD_TAIL = 500, timedelta(minutes=15)
 _ALWAYS_MERGED_ROWS, _NEVER_MERGED_BYTES = 2000, 64 * 2**20
@@ -55,7 +57,7 @@ class _Staged:
 
 
 def is_due(state: State) -> bool:
-    if len(state.tail) >= _LONG_TAIL:
+    if len(state.tail) - (state.get(LEFT_OVER) or 0) >= _LONG_TAIL:
         return True
     return bool(state.tail_since and clock.now() - state.tail_since > _OLD_TAIL)
 
@@ -87,6 +89,7 @@ def fold(
     """Fold the tail. False if another fold or maintenance came between.
 
     `rewrite` maps tables to a SELECT over `everything`, all their rows, whose result they become.
+    A table that cannot be folded is warned of, and its rows stay in the tail.
     """
     state, rewrite = log.state, rewrite or {}
     names = sorted({row.table for _, row in state.tail} | rewrite.keys())
@@ -97,13 +100,24 @@ def fold(
 
         with Engine(settings, [folder_of(log)]) as engine:
             return fold(lake, log, settings, rewrite=rewrite, engine=engine)
+    from lakana.engines.failures import without_data
+
     stage = staging.new_stage(state)
     with ThreadPoolExecutor(len(names)) as pool:
-        staged = list(
-            pool.map(
-                lambda n: _stage(engine, state, folder_of(log), stage, n, rewrite.get(n)), names
-            )
+        work = {
+            name: pool.submit(_stage, engine, state, folder_of(log), stage, name, rewrite.get(name))
+            for name in names
+        }
+    failed = {n: e for n, done in work.items() if isinstance(e := done.exception(), LakanaError)}
+    staged = [done.result() for name, done in work.items() if name not in failed]
+    for name, error in failed.items():
+        if not staged and isinstance(error, Unavailable | AuthenticationError):
+            raise error  # the storage's or the credentials' fault, not the table's
+        logging.getLogger("lakana").warning(
+            "system.%s cannot be folded, so its new rows wait in the log. %s",
+            *(name, without_data(error)),
         )
+    left = [row for _, row in state.tail if row.table in failed]
     files = {location: content for table in staged for location, content in table.files.items()}
     lake.store.put(files)
 
@@ -116,6 +130,9 @@ def fold(
             raise CommitConflict("Another process folded the history first.")
         # Tables that had no rows in the tail are complete up to here as well.
         transaction.folded_through = state.position
+        transaction.rows += left
+        if len(left) != (now.get(LEFT_OVER) or 0):
+            transaction.put(LEFT_OVER, "", len(left))
         for table in staged:
             transaction.put(FOLDED, table.name, table.folded)
             if table.oldest_read:
@@ -131,6 +148,8 @@ def fold(
     with ThreadPoolExecutor(1) as pool, suppress(LakanaError):
         pool.submit(log.write_head)
         lake.delete(location for table in staged for location in table.garbage)
+    for name in failed.keys() & rewrite.keys():
+        raise failed[name]
     return True
 
 
