@@ -18,6 +18,7 @@ class Occasion(StrEnum):
 
 class Delivery(StrEnum):
     DELIVERED = "delivered"
+    PENDING = "pending"
     RETRYING = "retrying"
     FAILED = "failed"
 
@@ -59,4 +60,6 @@ def row(entry: NotificationEntry, state: Delivery) -> dict[str, object]:
 
 
 def live(state: State) -> Iterator[dict[str, object]]:
-    return (row(entry, Delivery.RETRYING) for entry in state.all(NOTIFICATIONS))
+    for entry in state.all(NOTIFICATIONS):
+        has_failed = entry.last_result or entry.attempts > 1
+        yield row(entry, Delivery.RETRYING if has_failed else Delivery.PENDING)

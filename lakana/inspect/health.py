@@ -9,13 +9,14 @@ from lakana.history import events
 from lakana.inspect import descriptions
 from lakana.query import activity, history
 from lakana.query.history import History
+from lakana.results.access import Action
 from lakana.results.health import Build, CheckHealth, Health, LastMaintenance, Reader, TableHealth
 from lakana.results.runs import Outcome
 from lakana.sql import quoting
 from lakana.tables.entries import Mark, TableEntry
 
 _RECENT = 20
-_NOT_AN_ADMIN = "Only a lake-wide ADMIN may see who reads a table."
+_NOT_AN_ADMIN = "Only an ADMIN of the environment may see who reads a table."
 
 
 def of_table(scope: Scope, name: str, days: int | None) -> TableHealth:
@@ -37,7 +38,7 @@ def of_table(scope: Scope, name: str, days: int | None) -> TableHealth:
             "AND status IN ('complete', 'stopped') ORDER BY finished_at DESC LIMIT 1",
             LastMaintenance,
         )
-        readers = _readers(past, own, days) if scope.rights.is_lake_admin else None
+        readers = _readers(past, own, days) if scope.rights.allows(Action.ADMIN) else None
     if readers:
         activity.audit_readers(scope, entry, days, [reader.principal for reader in readers])
     return TableHealth(

@@ -6,7 +6,7 @@ CREATE TABLE notifications (
     job VARCHAR,            -- The job.
     event VARCHAR,          -- failed or recovered.
     webhook VARCHAR,        -- The name of the secret that holds the address.
-    state VARCHAR,          -- delivered, retrying or failed.
+    state VARCHAR,          -- pending, delivered, retrying or failed.
     attempts INTEGER,       -- How many times delivery was tried.
     last_result VARCHAR,    -- What came of the last try.
     created_at TIMESTAMPTZ, -- When the run ended.

@@ -80,7 +80,7 @@ def test_the_last_maintenance_is_the_newest_that_did_its_work(client, lake):
     assert (last.run_id, last.status, last.bytes_deleted) == ("1", "stopped", 3)
 
 
-def test_readers_are_ranked_within_the_window_and_for_lake_admins_only(client, cli):
+def test_readers_are_ranked_within_the_window_and_for_admins_only(client, cli):
     client.tables.replace("dev", "s.t", pa.table({"id": [1]}))
     users = {name: principal(cli, name, "--role ANALYST") for name in ("cy", "bo", "al")}
     for name, days in [("al", 30), ("al", 29), ("cy", 0), ("cy", 0), ("bo", 0)]:
@@ -95,9 +95,18 @@ def test_readers_are_ranked_within_the_window_and_for_lake_admins_only(client, c
     assert readers(None) == [("cy", 2), ("al", 1), ("bo", 1)]
     assert readers(1) == [("cy", 2), ("bo", 1)]
     assert readers(90)[0] == ("al", 2)
-    found = principal(cli, "local", "--role ADMIN --env dev").tables.health("dev", "s.t")
+    local = principal(cli, "local", "--role ADMIN --env dev")
+    counted = local.sql(
+        "FROM system.table_reads WHERE table_name = 's.t'"
+    )
+    shown = {reader.principal for reader in local.tables.health("dev", "s.t").readers}
+    assert shown == set(counted["principal"].to_pylist()) == set(users)
+    narrow = principal(cli, "narrow", "--role ADMIN --env dev --table s.t")
+    with pytest.raises(PermissionDenied):
+        narrow.sql("FROM system.table_reads")
+    found = narrow.tables.health("dev", "s.t")
     assert found.readers is None
-    assert "lake-wide ADMIN" in found.readers_note
+    assert "ADMIN of the environment" in found.readers_note
 
 
 def test_read_table_alone_is_enough_and_opens_no_other_table(project, cli):

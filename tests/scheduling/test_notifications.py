@@ -36,7 +36,7 @@ def standing(cli, run):
 
 def test_each_failure_and_the_first_success_after_it_are_reported(run_job, work, receiver, cli):
     runs = [run_job(good) for good in (True, False, False, True, True)]
-    assert (standing(cli, runs[1]).state, standing(cli, runs[1]).attempts) == ("retrying", 0)
+    assert (standing(cli, runs[1]).state, standing(cli, runs[1]).attempts) == ("pending", 0)
     work()
     work()
     assert receiver.events == ["failed", "failed", "recovered"]
