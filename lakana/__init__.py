@@ -7,13 +7,14 @@ The public names are those below, and those of `lakana.errors`, `lakana.results`
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from lakana.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from lakana import errors, results
     from lakana.authoring import asset, output_dir
     from lakana.client import Client
 
 __all__ = ["Client", "asset", "errors", "output_dir", "results"]
-__version__ = "0.1.0"
 
 _HOMES = {"Client": "client", "asset": "authoring", "output_dir": "authoring"}
 

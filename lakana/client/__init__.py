@@ -2,12 +2,12 @@
 
 import importlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lakana.client.connection import Connection
-from lakana.client.operation import Resource, Transport
-from lakana.results.runs import Run
+from lakana.client.operation import Interrupted, Resource, Transport
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lakana.client.artifacts import Artifacts
     from lakana.client.audit import Audit
     from lakana.client.checks import Checks
+    from lakana.client.contract import Contract
     from lakana.client.environments import Environments
     from lakana.client.grants import Grants
     from lakana.client.groups import Groups
@@ -31,14 +32,6 @@ if TYPE_CHECKING:
     from lakana.client.tokens import Tokens
 
 __all__ = ["Client", "Interrupted"]
-
-
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C during a run, which was cancelled."""
-
-    def __init__(self, run: Run) -> None:
-        super().__init__(f"The run {run.id} was cancelled.")
-        self.run = run
 
 
 class Client:
@@ -59,12 +52,12 @@ class Client:
     policies: "Policies"
     principals: "Principals"
     projects: "Projects"
+    queries: "Queries"
     reports: "Reports"
     runs: "Runs"
     secrets: "Secrets"
     tables: "Tables"
     tokens: "Tokens"
-    _queries: "Queries"
 
     def __init__(
         self,
@@ -109,7 +102,7 @@ class Client:
         timeout: float | None = None,
     ) -> "pa.RecordBatchReader":
         """As `sql`, a batch at a time."""
-        return self._queries.stream(environment, query, max_rows=max_rows, timeout=timeout)
+        return self.queries._stream(environment, query, max_rows=max_rows, timeout=timeout)
 
     if not TYPE_CHECKING:
 
@@ -121,6 +114,15 @@ class Client:
 def resource_class(attribute: str) -> type[Resource]:
     if attribute not in Client.__annotations__:
         raise AttributeError(f"A Client has no attribute {attribute!r}.")
-    module = importlib.import_module(f"lakana.client.{attribute.lstrip('_')}")
+    module = importlib.import_module(f"lakana.client.{attribute}")
     found: type[Resource] = getattr(module, Client.__annotations__[attribute])
     return found
+
+
+def every_contract() -> Iterator[tuple[type[Resource], "Contract"]]:
+    from lakana.client.contract import contract_of
+
+    for resource in map(resource_class, Client.__annotations__):
+        for member in vars(resource).values():
+            if operation := getattr(member, "operation", None):
+                yield resource, contract_of(operation)

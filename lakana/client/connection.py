@@ -7,7 +7,7 @@ import weakref
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from lakana import names, storage
 from lakana import settings as operator
@@ -15,10 +15,22 @@ from lakana.access import callers, refusals
 from lakana.access.callers import Caller
 from lakana.access.rights import Rights
 from lakana.access.scope import Checkout, Scope
-from lakana.client.operation import Operation, Resource
 from lakana.errors import LakanaError, PermissionDenied, ValidationError
 from lakana.lake.lake import DEFAULT_ENVIRONMENT, Lake
 from lakana.project import locate
+
+
+class _Operation(Protocol):
+    """What a connection needs of an `Operation`, whose module is built on this one."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def method(self) -> str: ...
+    @property
+    def path(self) -> str: ...
+    @property
+    def function(self) -> Any: ...
 
 
 class Connection:
@@ -94,7 +106,7 @@ class Connection:
         checkout = Checkout(repository, root) if root and repository else None
         return Scope(opened, opened.log.refresh(), caller, self.settings, checkout)
 
-    def call(self, operation: Operation, resource: Resource, *args: Any, **kwargs: Any) -> Any:
+    def call(self, operation: _Operation, resource: object, *args: Any, **kwargs: Any) -> Any:
         in_environment = "{environment}" in operation.path
         try:
             result = operation.function(resource, *args, **kwargs)

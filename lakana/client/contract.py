@@ -3,7 +3,7 @@
 import functools
 import inspect
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -13,8 +13,7 @@ from typing import Annotated, Any, get_args, get_type_hints
 import msgspec
 
 from lakana import errors
-from lakana.client import Client, resource_class
-from lakana.client.operation import Operation, Resource
+from lakana.client.operation import Operation
 from lakana.formats.options import LoadOptions
 from lakana.records import Record
 
@@ -132,14 +131,6 @@ def contract_of(operation: Operation) -> Contract:
     uploads = (name for name, kind in types.items() if kind in (Rows, Path) or _has_paths(kind))
     signature = inspect.signature(operation.function)
     return Contract(operation, signature, in_path, types, next(uploads, None), result)
-
-
-def every_contract() -> Iterator[tuple[type[Resource], Contract]]:
-    for attribute in Client.__annotations__:
-        resource = resource_class(attribute)
-        for member in vars(resource).values():
-            if operation := getattr(member, "operation", None):
-                yield resource, contract_of(operation)
 
 
 def _hints(operation: Operation) -> dict[str, Any]:

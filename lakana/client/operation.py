@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from lakana.errors import ValidationError
+from lakana.results.runs import Run
 
 if TYPE_CHECKING:
     from lakana.client.connection import Connection
@@ -17,6 +18,14 @@ R = TypeVar("R", bound="Resource")
 IN_ENVIRONMENT = "/environments/{environment}"
 TABLE = IN_ENVIRONMENT + "/namespaces/{path}/tables/{name}"
 """The method's `name` is the whole dotted name. The route has it in two parts."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during a run, which was cancelled."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(f"The run {run.id} was cancelled.")
+        self.run = run
 
 
 @dataclass(frozen=True)

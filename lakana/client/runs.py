@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from lakana import names
 from lakana.access import choices
-from lakana.client import Interrupted
-from lakana.client.operation import IN_ENVIRONMENT, Resource, checked_limit, operation
+from lakana.client.operation import IN_ENVIRONMENT, Interrupted, Resource, checked_limit, operation
 from lakana.errors import Conflict
 from lakana.history import deployments, fold
 from lakana.history.runs import RUNS, RunOptions

@@ -35,6 +35,11 @@ class Tables(Resource):
         """The tables that the caller may read, in a namespace and those under it, or in all."""
         return descriptions.tables(self._connection.scope(environment), namespace)
 
+    @operation("GET", TABLE.removesuffix("/{name}"))
+    def _in_namespace(self, environment: str | None, path: str) -> Summaries:
+        """The tables that the caller may read in a namespace and those under it."""
+        return descriptions.tables(self._connection.scope(environment), path)
+
     @operation("GET", TABLE + "/snapshots")
     def history(self, environment: str | None, name: str) -> Snapshots:
         """A table's snapshots, the latest first."""

@@ -21,14 +21,11 @@ class Viewed(Stored, frozen=True):
 VIEWED = Keyspace("activity_viewed", Viewed)
 
 
-def audit_query(scope: Scope) -> None:
-    """Every query that reaches `system.table_reads` is an event, since each may ask anything."""
-    who, table = scope.caller.name, "system.table_reads"
+def audit_query(scope: Scope, name: str = "system.table_reads", view: str = "table_reads") -> None:
+    """Every look at the read counts or at running queries is an event, since each may ask anything."""
+    who = scope.caller.name
     if scope.environment.exists:
-        _commit(
-            scope,
-            lambda t: events.audit(t, Event.ACTIVITY_VIEWED, who, table, view="table_reads"),
-        )
+        _commit(scope, lambda t: events.audit(t, Event.ACTIVITY_VIEWED, who, name, view=view))
 
 
 def audit_readers(scope: Scope, table: TableEntry, days: int, readers: Sequence[str]) -> None:

@@ -14,6 +14,7 @@ from lakana.engines.plan import Plan
 from lakana.engines.watchdog import TimedOut, Watchdog
 from lakana.errors import LakanaError, ValidationError
 from lakana.history import events, fold
+from lakana.query import running
 from lakana.query.reader import Reader, Reading
 from lakana.results.access import Action
 from lakana.sql import quoting
@@ -64,15 +65,19 @@ def stream(
     scope: Scope,
     read: Callable[[Reader], Reading],
     *,
+    sql: str = "",
     max_rows: int | None = None,
     timeout: float | None = None,
 ) -> "pa.RecordBatchReader":
-    """Raises here if the query cannot begin. It counts as a read once the stream is at its end."""
+    """Raises here if the query cannot begin. It counts as a read once the stream is at its end.
+
+    With its `sql`, it is listed among the running queries.
+    """
     import pyarrow as pa
 
     if max_rows is not None and max_rows < 0:
         raise ValidationError("The most rows to give cannot be negative.")
-    batches = _batches(scope, read, max_rows, time_limit(scope, timeout))
+    batches = _batches(scope, read, sql, max_rows, time_limit(scope, timeout))
     return pa.RecordBatchReader.from_batches(next(batches), batches)
 
 
@@ -91,7 +96,7 @@ def count(scope: Scope, reading: Reading) -> None:
 
 
 def _batches(
-    scope: Scope, read: Callable[[Reader], Reading], max_rows: int | None, seconds: float
+    scope: Scope, read: Callable[[Reader], Reading], text: str, max_rows: int | None, seconds: float
 ) -> Iterator[Any]:
     """The schema first, then the batches."""
     watchdog, left = Watchdog(scope.settings.query_limits__kill_grace_seconds), seconds
@@ -109,6 +114,8 @@ def _batches(
             left -= time.monotonic() - began
 
     with ExitStack() as stack:
+        if text:
+            stack.enter_context(running.listed(scope, text, watchdog))
         engine = stack.enter_context(Engine(scope.settings))
         session = stack.enter_context(engine.session(watchdog))
 

@@ -42,6 +42,7 @@ from lakana.results.maintenance import (
     MaintenanceStatus,
     MaintenanceStep,
 )
+from lakana.results.queries import RunningQuery
 from lakana.results.runs import (
     CheckResult,
     LogLine,
@@ -117,6 +118,7 @@ __all__ = [
     "Run",
     "RunStatus",
     "RunSummary",
+    "RunningQuery",
     "SampleRow",
     "SchemaChange",
     "Secret",

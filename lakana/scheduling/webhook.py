@@ -12,10 +12,10 @@ from collections.abc import Iterable, Mapping
 from contextlib import closing
 from urllib.parse import SplitResult, quote, unquote_to_bytes, urlsplit
 
-import lakana
 from lakana import clock
 from lakana.engines.watchdog import start_thread
 from lakana.errors import Unavailable, ValidationError
+from lakana.version import __version__
 
 SECONDS = 25
 """The longest that a POST takes in all."""
@@ -33,7 +33,7 @@ def may_reach(host: str, addresses: Iterable[str], allowed: Iterable[str]) -> bo
 def post(values: Mapping[str, str], body: bytes, allowed: Iterable[str]) -> str:
     """Send the body to a secret's `url`, and say what came back. Raises unless it was accepted."""
     url = _parsed(values.get("url", ""))
-    headers = {"Content-Type": "application/json", "User-Agent": f"lakana/{lakana.__version__}"}
+    headers = {"Content-Type": "application/json", "User-Agent": f"lakana/{__version__}"}
     if key := values.get("signing_key"):
         timestamp = str(int(clock.now().timestamp()))
         digest = hmac.new(key.encode(), f"{timestamp}.".encode() + body, hashlib.sha256)

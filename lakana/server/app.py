@@ -13,7 +13,8 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Match, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from lakana.client.contract import PREFIX, Error, Failure, Media, every_contract
+from lakana.client import every_contract
+from lakana.client.contract import PREFIX, Error, Failure, Media
 from lakana.lake.lake import Lake
 from lakana.server import iceberg, openapi, operations, pages
 from lakana.server.endpoint import Endpoint, Site

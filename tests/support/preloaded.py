@@ -2,7 +2,7 @@
 
 import importlib
 
-from lakana.client.contract import every_contract
+from lakana.client import every_contract
 
 for module in (
     "anyio._backends._asyncio",
