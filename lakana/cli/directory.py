@@ -26,6 +26,7 @@ SECTIONS = {
         "worker": ("worker", "Take queued runs, start due jobs and send notifications."),
         "secret": ("secrets", "Keep webhook addresses and credentials."),
         "serve": ("serve", "Serve the REST API and the Iceberg catalog."),
+        "query": ("queries", "List and stop a server's running queries."),
     },
     "Control access": {
         "whoami": ("principals", "Show who Lakana takes you to be."),

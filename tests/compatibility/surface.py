@@ -11,8 +11,8 @@ from typer.core import TyperArgument
 import lakana
 import system_tables
 from lakana import settings
-from lakana.client import resource_class
-from lakana.client.contract import PREFIX, every_contract
+from lakana.client import every_contract, resource_class
+from lakana.client.contract import PREFIX
 from tests.generated_docs import contexts
 
 RECORDED = Path(__file__).with_name("surface.txt")

@@ -12,7 +12,7 @@ from tests.support.waiting import until
 ENDLESS = "SELECT sum(hash(range)) FROM range(1_000_000_000_000)"
 
 
-def test_a_caller_sees_and_stops_their_own_queries_and_an_admin_all(server):
+def test_a_caller_sees_and_stops_their_own_queries_and_an_admin_all(server, cli, monkeypatch):
     admin = server.client
     admin.environments.create("other")
     ana, bo = (admin.as_(token_for(admin, name, "ANALYST")) for name in ("ana", "bo"))
@@ -27,8 +27,11 @@ def test_a_caller_sees_and_stops_their_own_queries_and_an_admin_all(server):
         assert admin.queries.list("other") == []
         with pytest.raises(NotFound):
             ana.queries.stop("dev", others.id)
-        for who, query, answer, name in ((ana, own, anas, "ana"), (admin, others, bos, "admin")):
-            assert who.queries.stop("dev", query.id) == query
+        assert admin.queries.stop("dev", others.id) == others
+        monkeypatch.setenv("LAKANA_TOKEN", ana.token)
+        assert own.id in cli("query", "list", "--url", server.url).expect(0).stdout
+        assert cli.json("query", "stop", own.id, "--url", server.url).sql == ENDLESS
+        for answer, name in ((anas, "ana"), (bos, "admin")):
             with pytest.raises(QueryFailed, match=f"{name} stopped the query"):
                 answer.result()
     ana.sql("SELECT 1")
