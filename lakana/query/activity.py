@@ -22,7 +22,7 @@ VIEWED = Keyspace("activity_viewed", Viewed)
 
 
 def audit_query(scope: Scope, name: str = "system.table_reads", view: str = "table_reads") -> None:
-    """Every look at the read counts or at running queries is an event, since each may ask anything."""
+    """Every look at read counts or running queries is an event, since each may ask anything."""
     who = scope.caller.name
     if scope.environment.exists:
         _commit(scope, lambda t: events.audit(t, Event.ACTIVITY_VIEWED, who, name, view=view))
