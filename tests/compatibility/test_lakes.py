@@ -23,6 +23,9 @@ def test_a_saved_lake_shows_what_it_showed_and_goes_on(number, s3, cli, monkeypa
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("LAKANA_LAKE", f"s3://{lakes.bucket(number)}/lake")
     token, then = lakes.restore(number, s3.boto)
+    for row in then["notifications"]:
+        if row["attempts"] == 0:  # Its release wrongly said "retrying" before the first try.
+            row["state"] = "pending"
     assert as_then(lakes.seen(token), then) == then
     assert [row["note"] for row in then["as the analyst"]] == ["hidden", "hidden"]
 

@@ -96,9 +96,7 @@ def test_readers_are_ranked_within_the_window_and_for_admins_only(client, cli):
     assert readers(1) == [("cy", 2), ("bo", 1)]
     assert readers(90)[0] == ("al", 2)
     local = principal(cli, "local", "--role ADMIN --env dev")
-    counted = local.sql(
-        "FROM system.table_reads WHERE table_name = 's.t'"
-    )
+    counted = local.sql("FROM system.table_reads WHERE table_name = 's.t'")
     shown = {reader.principal for reader in local.tables.health("dev", "s.t").readers}
     assert shown == set(counted["principal"].to_pylist()) == set(users)
     narrow = principal(cli, "narrow", "--role ADMIN --env dev --table s.t")
