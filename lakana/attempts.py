@@ -5,15 +5,16 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from lakana import clock, names
-from lakana.access import callers
+from lakana.access import refusals
 from lakana.access.scope import Scope
+from lakana.checks.verdicts import Sifted
 from lakana.engines.duck import Engine, Session
 from lakana.engines.watchdog import Watchdog
 from lakana.errors import LakanaError, PermissionDenied
-from lakana.history.runs import RunEntry, Step
+from lakana.history.runs import Claim, RunEntry, Step
+from lakana.lake.state import Transaction
 from lakana.project.manifest import Asset, Check, Manifest
 from lakana.query.reader import Reader, Reading
-from lakana.runs.lifecycle import Claim
 from lakana.tables.entries import Mark, TableEntry, TableVersion
 from lakana.tables.staging import Pin
 from lakana.write.updates import TableUpdate
@@ -28,17 +29,10 @@ class WorthRetrying(LakanaError):
 
 
 @dataclass(frozen=True)
-class Sifted:
-    """What a quarantine check found among the new rows, before they were written."""
-
-    failing: int
-    total: int
-    set_aside: bool
-
-
-@dataclass(frozen=True)
 class Built:
-    staged: TableUpdate
+    """What a task staged, before its checks."""
+
+    update: TableUpdate
     quarantine: TableUpdate | None = None
     sifted: dict[str, Sifted] = field(default_factory=dict)
 
@@ -66,14 +60,15 @@ class Execution:
 
     def current_scope(self) -> Scope:
         """The run's principal, with the rights that it has now."""
-        scope = self.scope
-        caller = callers.resolve(scope.environment.lake.log.state, self.run.actor)
-        state = scope.environment.log.state
-        return Scope(scope.environment, state, caller, scope.settings, scope.checkout)
+        environment = self.scope.environment
+        scope = self.scope.acting_as(self.run.actor, environment.lake.log.state)
+        return scope.at(environment.log.state)
 
 
 @dataclass
 class Attempt:
+    """One try at a task."""
+
     execution: Execution
     step: Step
     number: int
@@ -101,6 +96,26 @@ class Attempt:
 
     def log(self, message: str) -> None:
         self.lines.append((clock.now(), self.shown(message)))
+
+    def record_log(self, transaction: Transaction, last: str | None) -> None:
+        """Record the lines that are not yet committed, and the refusals that it met."""
+        run = self.execution.run
+        lines = [*self.lines, *([(clock.now(), last)] if last else [])]
+        for number, (logged_at, message) in enumerate(lines, self.lines_recorded):
+            transaction.record(
+                "task_logs",
+                run_id=run.id,
+                asset=self.step.asset,
+                attempt=self.number,
+                line=number,
+                message=message,
+                run_as=run.actor.name,
+                triggered_by=run.triggered_by,
+                logged_at=logged_at,
+            )
+        for refusal in self.refusals:
+            who, table = run.actor.name, self.step.asset
+            refusals.record(transaction, who, table, refusal, operation="task", run_id=run.id)
 
     def mark(self, check: str | None = None) -> Mark:
         return Mark(self.execution.run.id, self.execution.run.repository, check)

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from lakana import names
-from lakana.access.callers import Actor, Caller
+from lakana.access.callers import Actor, Caller, resolve
 from lakana.access.rights import Rights
 from lakana.errors import NotFound
 from lakana.lake.lake import Environment
@@ -42,6 +42,10 @@ class Scope:
 
     def refreshed(self) -> "Scope":
         return self.at(self.environment.log.refresh())
+
+    def acting_as(self, actor: Actor, lake: State) -> "Scope":
+        """The same scope for that actor, with the rights that this lake-wide state gives."""
+        return replace(self, caller=resolve(lake, actor))
 
     def with_every_right(self) -> "Scope":
         """For Lakana's own lookups. Whoever asks must hand on only what the caller may see."""

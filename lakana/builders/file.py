@@ -1,14 +1,24 @@
-"""The rows of an asset that is a CSV, JSON Lines or Parquet file of its project."""
+"""File assets: a CSV, JSON Lines or Parquet file of the project."""
 
+import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from lakana import clock
+from lakana.attempts import Attempt
+from lakana.builders.builder import AssetFile, Builder, Definition, RowRequest
 from lakana.engines.duck import Session
 from lakana.engines.plan import Plan
 from lakana.errors import ValidationError
 from lakana.formats.options import LoadOptions
+from lakana.history import deployments
+from lakana.project import layout, text
+from lakana.project.manifest import Asset, Language
+from lakana.project.problems import Fault
+from lakana.query.reader import Reader
 from lakana.write import inputs
+from lakana.write.batch import Batch, conform
 
 _NO_FLAGS = " An asset takes no flags: mend the file, or load it with `lakana table replace`."
 
@@ -19,8 +29,41 @@ class BadFile(ValidationError):
         self.line, self.cause = line, cause
 
 
-def rows(session: Session, path: str, data: bytes) -> tuple[Plan, Sequence[str]]:
-    """With hints about how the file was read."""
+class FileBuilder(Builder):
+    language = Language.FILE
+    suffixes = ("csv", "jsonl", "parquet")
+    ignored_defaults = ("engine", "dialect", "materialize")
+    needs_file = True
+
+    def define(self, file: AssetFile) -> Definition:
+        if file.data.startswith(b"version https://git-lfs."):
+            raise Fault(1, "This is a Git LFS pointer, not the data. Commit the file itself.")
+        path = file.report.path
+        code = [layout.suffix(path), text.content_hash(path, file.data)]
+        return Definition(None, file.settings(None), code)
+
+    def bind(self, reader: Reader, session: Session, asset: Asset, data: bytes) -> Plan:
+        plan, hints = _read(session, asset.path, data)
+        for hint in hints:
+            logging.getLogger("lakana").warning("%s: %s", asset.path, hint)
+        return plan
+
+    def is_deterministic(self, asset: Asset) -> bool:
+        return True
+
+    @contextmanager
+    def rows(self, attempt: Attempt, asset: Asset, request: RowRequest) -> Iterator[Batch]:
+        environment, project = attempt.scope.environment, attempt.execution.manifest
+        plan, hints = _read(
+            attempt.session, asset.path, deployments.read_file(environment, project, asset.path)
+        )
+        for hint in hints:
+            attempt.log(hint)
+        yield conform(attempt.session, request.target, plan, request.spec)
+
+
+def _read(session: Session, path: str, data: bytes) -> tuple[Plan, Sequence[str]]:
+    """The file's rows, with hints about how it was read."""
     copy = session.engine.scratch / f"{clock.new_id()}.{path.rpartition('.')[2]}"
     copy.write_bytes(data)
     try:

@@ -180,7 +180,7 @@ class LakanaCatalog(NamespaceCatalog):
         def commit_table(scope: Scope) -> Table:
             # pyiceberg deletes its manifests after a commit that "failed", so that must be sure.
             try:
-                written = manual_writes.commit(scope, name, stage, event, via="pyiceberg")
+                written = manual_writes.apply(scope, name, stage, event, via="pyiceberg")
             except staging.CommitConflict as error:
                 raise iceberg.CommitFailedException(str(error)) from error
             except (Unavailable, storage.Missing) as error:

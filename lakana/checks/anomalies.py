@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from lakana import clock, names
 from lakana.access.scope import Scope
-from lakana.attempts import Attempt
 from lakana.checks import usual_range, verdicts
 from lakana.checks.usual_range import Point, Range
 from lakana.checks.verdicts import CheckEvaluation
+from lakana.engines.duck import Engine, Session
 from lakana.errors import Conflict, PermissionDenied, ValidationError
 from lakana.history import events
 from lakana.history.events import Event
@@ -18,7 +18,7 @@ from lakana.query import history
 from lakana.query.reader import Reading
 from lakana.records import Record
 from lakana.results.access import Action
-from lakana.results.runs import Metric, Trigger
+from lakana.results.runs import Metric
 from lakana.sql import quoting
 
 
@@ -38,13 +38,15 @@ class _Measured(Record, frozen=True):
     accepted: bool
 
 
-def judge(attempt: Attempt, check: Check, reading: Reading) -> CheckEvaluation:
-    value = attempt.session.value(attempt.session.use(reading.plan))
+def judge(
+    scope: Scope, session: Session, check: Check, reading: Reading, only_checks: bool
+) -> CheckEvaluation:
+    value = session.value(session.use(reading.plan))
     value = value if value is not None and math.isfinite(value) else None
-    table, at = reading.tables[attempt.key], clock.now()
-    if attempt.execution.run.trigger is Trigger.CHECK:
+    table, at = reading.tables[names.key(check.table)], clock.now()
+    if only_checks:
         at = table.last_write_at or at  # Sunday's rows are still Sunday's on Monday
-    past = _history(attempt, table.id, check, at.timestamp())
+    past = _history(scope, session.engine, table.id, check, at.timestamp())
     usual = usual_range.expected(past, at.timestamp())
     fault = _fault(value, usual) if usual else None
     learning = f"too little history: {len(past)} of {usual_range.LEAST_HISTORY} values"
@@ -69,11 +71,10 @@ def _fault(value: float | None, usual: Range) -> str | None:
     return f"{'below' if value < usual.lower else 'above'} its usual range"
 
 
-def _history(attempt: Attempt, table_id: str, check: Check, at: float) -> list[Point]:
-    # Read with every right, so that the verdict does not depend on who runs the check.
-    scope = attempt.scope.with_every_right()
+def _history(scope: Scope, engine: Engine, table_id: str, check: Check, at: float) -> list[Point]:
     since = at - (usual_range.WEEKS + 1) * usual_range.WEEK
-    return history.History(scope, attempt.execution.engine).ask(
+    # Read with every right, so that the verdict does not depend on who runs the check.
+    return history.History(scope.with_every_right(), engine).ask(
         f"""FROM (
             SELECT epoch(min(recorded_at)) AS "at", arg_max(value, recorded_at) AS value,
                 bool_or(accepted) AS accepted

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from lakana import names
 from lakana.checks.declared import KINDS
-from lakana.compiler.config import Config
 from lakana.project import sql_file, text, values
 from lakana.project.document import Node
 from lakana.project.manifest import Check, OnFailure, Tolerance
@@ -39,7 +38,12 @@ _NO_QUARANTINE = (
 
 
 def file_check(
-    table: str, name: str, data: bytes, config: Config, queries: sql_file.Queries, report: Report
+    table: str,
+    name: str,
+    data: bytes,
+    default: OnFailure | None,
+    queries: sql_file.Queries,
+    report: Report,
 ) -> Check:
     front, body, line = sql_file.split(text.decode(data), report)
     found = values.fields(front, _READERS, report) if front else {}
@@ -54,11 +58,16 @@ def file_check(
             "folder of the table that it checks.",
         )
     at = front.line_of("on_failure") if front else 1
-    return _check(table, name, query, found, config, report.path, at)
+    return _check(table, name, query, found, default, report.path, at)
 
 
 def declared_check(
-    table: str, name: str, node: Node, config: Config, queries: sql_file.Queries, report: Report
+    table: str,
+    name: str,
+    node: Node,
+    default: OnFailure | None,
+    queries: sql_file.Queries,
+    report: Report,
 ) -> Check | None:
     if fault := names.part_fault(name):
         raise Fault(node.line, f"The check's name {name[:80]!r} {fault}. Rename it.")
@@ -83,7 +92,7 @@ def declared_check(
         query = _query(kinds[0], declared.sql, table, node.line, queries)
     except (QueryRefused, Fault) as refused:
         raise Fault(setting.line, f"In the check {name}: {refused}") from None
-    check = _check(table, name, query, found, config, report.path, node.line)
+    check = _check(table, name, query, found, default, report.path, node.line)
     return replace(check, row_test=declared.row_test, anomaly=kinds == ["anomaly"])
 
 
@@ -104,9 +113,15 @@ def _query(kind: str, sql: str, table: str, line: int, queries: sql_file.Queries
 
 
 def _check(
-    table: str, name: str, query: Query, found: dict[str, Any], config: Config, path: str, line: int
+    table: str,
+    name: str,
+    query: Query,
+    found: dict[str, Any],
+    default: OnFailure | None,
+    path: str,
+    line: int,
 ) -> Check:
-    on_failure = found.get("on_failure") or config.on_failure or OnFailure.BLOCK
+    on_failure = found.get("on_failure") or default or OnFailure.BLOCK
     return Check(
         table=table,
         name=name,
@@ -117,5 +132,5 @@ def _check(
         fingerprint=text.fingerprint(query.text.strip(), on_failure, found.get("tolerate")),
         description=found.get("description"),
         tolerate=found.get("tolerate"),
-        inherits_on_failure="on_failure" not in found and config.on_failure is not None,
+        inherits_on_failure="on_failure" not in found and default is not None,
     )

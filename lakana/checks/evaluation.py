@@ -1,139 +1,123 @@
 """The audit of write-audit-publish: a table's checks, on the state that would be published."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field, replace
 
 from lakana import storage
-from lakana.attempts import Attempt, Built, Sifted
-from lakana.checks import verdicts
-from lakana.checks.verdicts import CheckEvaluation
+from lakana.checks import anomalies, verdicts
+from lakana.checks.verdicts import CheckEvaluation, Sifted
 from lakana.engines import failures
 from lakana.engines import plan as plans
+from lakana.engines.duck import Session
 from lakana.engines.watchdog import Stopped
-from lakana.errors import AuthenticationError, LakanaError, PermissionDenied, Unavailable
-from lakana.project.manifest import Check, Engine, OnFailure
+from lakana.errors import AuthenticationError, LakanaError, Unavailable
+from lakana.project.manifest import Check, OnFailure
 from lakana.query.reader import KeptTable, Reader, Reading
 from lakana.results.runs import Outcome
 from lakana.sql import quoting
+from lakana.tables.entries import TableEntry
 
 _NOT_THE_CHECKS_FAULT = (Unavailable, Stopped, AuthenticationError, storage.Missing)
 
 
-def run_checks(attempt: Attempt, reader: Reader, built: Built | None) -> list[CheckEvaluation]:
-    """Every check runs, whatever the others found."""
-    sifted = built.sifted if built else {}
-    counts = _in_one_scan(attempt, reader, [c for c in attempt.checks if c.name not in sifted])
-    is_existing = not (built and built.staged.change)  # so no row can be set aside, or blocked
-    evaluations = []
-    for check in attempt.checks:
+@dataclass(frozen=True)
+class Evaluator:
+    """Runs one table's checks on the state that its reader gets."""
+
+    reader: Reader
+    session: Session
+    count: Callable[[Reader, Check], int] | None = None
+    """Counts a check's rows on an engine other than DuckDB."""
+    has_new_rows: bool = False
+    only_checks: bool = False
+    """Nothing is being built, so the rows are as old as the table's last write."""
+    sifted: Mapping[str, Sifted] = field(default_factory=dict)
+    quarantine: TableEntry | None = None
+
+    def run(self, checks: Sequence[Check]) -> list[CheckEvaluation]:
+        """What each check finds, whatever the others found."""
+        counts = self._in_one_scan([check for check in checks if check.name not in self.sifted])
+        return [self._evaluate(check, counts.get(check.name)) for check in checks]
+
+    def _evaluate(self, check: Check, failing: int | None) -> CheckEvaluation:
         try:
-            with attempt.watchdog.limit(attempt.scope.settings.query_limits__timeout_seconds):
-                reading = reader.query(check.query)
-                if check.name in sifted:
-                    evaluation = _of_quarantine(check, sifted[check.name])
-                else:
-                    evaluation = _find(attempt, reader, check, reading, counts.get(check.name))
-                    if check.on_failure is OnFailure.QUARANTINE and evaluation.failing_rows:
-                        evaluation = (
-                            _as_warning(evaluation) if is_existing else _as_failure(evaluation)
-                        )
-            evaluations.append(_with_evidence(attempt, evaluation, attempt.counted(reading), built))
+            with self._time_limit():
+                reading = self.reader.query(check.query)
+                return self._with_evidence(self._judge(check, reading, failing), reading)
         except _NOT_THE_CHECKS_FAULT:
             raise
         except LakanaError as error:
-            if isinstance(error, PermissionDenied):
-                attempt.refusals.append(error)
-            attempt.log(f"The check {check.name} could not run: {error}")
-            evaluations.append(
-                CheckEvaluation(
-                    check,
-                    Outcome.ERRORED,
-                    error=failures.without_data(error),
-                    met_a_kept_table=isinstance(error, KeptTable),
-                )
+            return CheckEvaluation(
+                check,
+                Outcome.ERRORED,
+                error=failures.without_data(error),
+                met_a_kept_table=isinstance(error, KeptTable),
+                cause=error,
             )
-    return evaluations
 
-
-def _find(
-    attempt: Attempt, reader: Reader, check: Check, reading: Reading, failing: int | None
-) -> CheckEvaluation:
-    if check.anomaly:
-        from lakana.checks import anomalies
-
-        return anomalies.judge(attempt, check, reading)
-    if failing is None:
-        failing = _count(attempt, reader, check, reading)
-    total = 0
-    if failing and check.tolerate and check.tolerate.is_percent:
-        total = _count(attempt, reader, None, reader.table(check.table))
-    return verdicts.judge(check, failing, total)
-
-
-def _count(attempt: Attempt, reader: Reader, check: Check | None, reading: Reading) -> int:
-    if check and _engine(attempt) is Engine.SPARK:
-        from lakana.builders.spark import builder as spark_assets
-
-        return spark_assets.count(attempt, reader, check)
-    sql = attempt.session.use(reading.plan)
-    return int(attempt.session.value(f"SELECT count(*) FROM {quoting.subquery(sql)}"))
-
-
-def _in_one_scan(attempt: Attempt, reader: Reader, checks: Sequence[Check]) -> dict[str, int]:
-    """The counts of the checks that test one row at a time. If that fails, each runs alone."""
-    tests = {c.name: c.row_test for c in checks if c.row_test and len(c.query.tables) == 1}
-    if len(tests) < 2 or _engine(attempt) is Engine.SPARK:
-        return {}
-    counts = ", ".join(f"count(*) FILTER ({quoting.subquery(test)})" for test in tests.values())
-    table = plans.spelled(plans.relation(attempt.step.asset))
-    limit = attempt.watchdog.limit(attempt.scope.settings.query_limits__timeout_seconds)
-    with suppress(LakanaError), limit:
-        attempt.session.use(reader.table(attempt.step.asset).plan)
-        return dict(
-            zip(tests, attempt.session.rows(f"SELECT {counts} FROM {table}")[0], strict=True)
+    def _judge(self, check: Check, reading: Reading, failing: int | None) -> CheckEvaluation:
+        if sifted := self.sifted.get(check.name):
+            found = _as_warning(verdicts.judge(check, sifted.failing, sifted.total))
+            return (
+                replace(found, note="quarantined") if sifted.failing and sifted.set_aside else found
+            )
+        if check.anomaly:
+            return anomalies.judge(
+                self.reader.scope, self.session, check, reading, self.only_checks
+            )
+        if failing is None:
+            failing = self.count(self.reader, check) if self.count else self._rows_of(reading)
+        is_share = failing and check.tolerate and check.tolerate.is_percent
+        total = self._rows_of(self.reader.table(check.table)) if is_share else 0
+        found = verdicts.judge(check, failing, total)
+        if check.on_failure is not OnFailure.QUARANTINE or not failing:
+            return found
+        # It tolerates only new rows that were set aside. Old ones can no longer be, nor blocked.
+        return (
+            replace(found, outcome=Outcome.FAILED, note=None)
+            if self.has_new_rows
+            else _as_warning(found)
         )
-    return {}
 
+    def _rows_of(self, reading: Reading) -> int:
+        sql = self.session.use(reading.plan)
+        return int(self.session.value(f"SELECT count(*) FROM {quoting.subquery(sql)}"))
 
-def _engine(attempt: Attempt) -> Engine:
-    asset = attempt.execution.assets.get(attempt.key)
-    return asset.engine if asset else Engine.DUCKDB
+    def _in_one_scan(self, checks: Sequence[Check]) -> dict[str, int]:
+        """The counts of the checks that test one row at a time. If that fails, each runs alone."""
+        tests = {c.name: c.row_test for c in checks if c.row_test and len(c.query.tables) == 1}
+        if len(tests) < 2 or self.count:
+            return {}
+        counts = ", ".join(f"count(*) FILTER ({quoting.subquery(test)})" for test in tests.values())
+        table = plans.spelled(plans.relation(checks[0].table))
+        with suppress(LakanaError), self._time_limit():
+            self.session.use(self.reader.table(checks[0].table).plan)
+            found = self.session.rows(f"SELECT {counts} FROM {table}")[0]
+            return dict(zip(tests, found, strict=True))
+        return {}
 
-
-def _of_quarantine(check: Check, sifted: Sifted) -> CheckEvaluation:
-    evaluation = _as_warning(verdicts.judge(check, sifted.failing, sifted.total))
-    return (
-        replace(evaluation, note="quarantined")
-        if sifted.failing and sifted.set_aside
-        else evaluation
-    )
-
-
-def _as_warning(evaluation: CheckEvaluation) -> CheckEvaluation:
-    """A quarantine check fails only by passing a tolerance."""
-    if evaluation.outcome is Outcome.FAILED and not evaluation.check.tolerate:
-        return replace(evaluation, outcome=Outcome.WARNED)
-    return evaluation
-
-
-def _as_failure(evaluation: CheckEvaluation) -> CheckEvaluation:
-    """A quarantine check tolerates only rows that were set aside."""
-    return replace(evaluation, outcome=Outcome.FAILED, note=None)
-
-
-def _with_evidence(
-    attempt: Attempt, evaluation: CheckEvaluation, reading: Reading, built: Built | None
-) -> CheckEvaluation:
-    seen = list(reading.tables.values())
-    if built and built.quarantine and evaluation.check.name in built.sifted:
-        seen.append(built.quarantine.version.entry)
-    policy_note = None
-    if reading.under_policy:
-        policy_note = (
-            f"It ran as {attempt.scope.caller.name}, under a row filter or mask, so the hidden "
+    def _with_evidence(self, found: CheckEvaluation, reading: Reading) -> CheckEvaluation:
+        seen = reads = tuple(reading.tables.values())
+        if self.quarantine and found.check.name in self.sifted:
+            seen += (self.quarantine,)
+        note = (
+            f"It ran as {self.reader.scope.caller.name}, under a row filter or mask, so the hidden "
             "data went unchecked."
         )
-    return replace(
-        evaluation, snapshots={e.id: e.snapshot_id for e in seen}, policy_note=policy_note
-    )
+        return replace(
+            found,
+            reads=reads,
+            snapshots={entry.id: entry.snapshot_id for entry in seen},
+            policy_note=note if reading.under_policy else None,
+        )
+
+    def _time_limit(self) -> AbstractContextManager[None]:
+        return self.session.watchdog.limit(self.reader.scope.settings.query_limits__timeout_seconds)
+
+
+def _as_warning(found: CheckEvaluation) -> CheckEvaluation:
+    """The result of a quarantine check, which fails only by passing a tolerance."""
+    if found.outcome is Outcome.FAILED and not found.check.tolerate:
+        return replace(found, outcome=Outcome.WARNED)
+    return found

@@ -152,7 +152,7 @@ def _view(project: Manifest, result: _Result) -> dict[str, TableVersion]:
             )
         )
         for asset in project.assets
-        if names.key(asset.name) == key and asset.materialize is Materialize.VIEW and asset.query
+        if names.key(asset.name) == key and asset.materialize == Materialize.VIEW and asset.query
     }
 
 

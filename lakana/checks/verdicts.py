@@ -3,11 +3,24 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import Enum, auto
 
 from lakana import clock
+from lakana.errors import LakanaError
 from lakana.project.manifest import Check, OnFailure, Tolerance
 from lakana.results.runs import Outcome
-from lakana.write.commit import Verdict
+from lakana.tables.entries import TableEntry
+
+
+class Verdict(Enum):
+    """What a commit does with a staged table."""
+
+    PUBLISH = auto()
+    """Its checks passed, so any mark is lifted."""
+    PUBLISH_UNCHECKED = auto()
+    """A mark stays as it is."""
+    PUBLISH_AS_KEPT = auto()
+    WITHHOLD = auto()
 
 
 @dataclass(frozen=True)
@@ -23,6 +36,9 @@ class CheckEvaluation:
     met_a_kept_table: bool = False
     metric: Mapping[str, object] | None = None
     """For an anomaly check, its own columns of `system.metrics`."""
+    reads: tuple[TableEntry, ...] = ()
+    cause: LakanaError | None = None
+    """Why it could not run. Unlike `error`, it may quote data."""
     finished_at: datetime = field(default_factory=clock.now)
 
     @property
@@ -34,6 +50,15 @@ class CheckEvaluation:
     @property
     def blocks(self) -> bool:
         return self.stops_the_task and self.check.on_failure is not OnFailure.KEEP
+
+
+@dataclass(frozen=True)
+class Sifted:
+    """What a quarantine check found among the new rows, before they were written."""
+
+    failing: int
+    total: int
+    set_aside: bool
 
 
 def is_tolerated(tolerance: Tolerance, failing: int, total: int) -> bool:

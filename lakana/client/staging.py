@@ -1,16 +1,17 @@
 """A table staged for a program's own checks, whose results are recorded with the publish."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lakana import clock, storage
 from lakana.access.scope import Scope
+from lakana.checks.verdicts import Verdict
 from lakana.client.operation import TABLE, Operation, Resource
 from lakana.engines import frames
 from lakana.engines.duck import Engine, Session
 from lakana.engines.watchdog import Watchdog
 from lakana.errors import Conflict, ValidationError
-from lakana.history import events, fold, runs
+from lakana.history import fold, runs
 from lakana.history.events import Event
 from lakana.history.runs import RunEntry
 from lakana.lake.state import Transaction
@@ -19,8 +20,8 @@ from lakana.results.tables import WriteMode
 from lakana.tables import staging
 from lakana.tables.entries import Mark
 from lakana.write import inputs, loading
-from lakana.write.batch import WriteSpec, stage_rows
-from lakana.write.commit import AppliedUpdate, Verdict, Write, publish
+from lakana.write.batch import WriteSpec, conform
+from lakana.write.commit import AppliedUpdate, Write, commit
 from lakana.write.updates import Target
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def stage_table(client: "Client", environment: str | None, name: str, frame: Any
         raise ValidationError("Staging needs the lake itself. Make the client with `lake=`.")
 
     def stage(_: Resource, environment: str | None) -> StagedTable:
-        return StagedTable(connection.scope(environment, create=True), name, frame)
+        return StagedTable(lambda: connection.scope(environment, create=True), name, frame)
 
     # Called as an operation, though no server offers it, so that a refusal is audited.
     staged: StagedTable = connection.call(Operation("POST", TABLE, stage), tables, environment)
@@ -47,7 +48,8 @@ def stage_table(client: "Client", environment: str | None, name: str, frame: Any
 
 
 class StagedTable:
-    def __init__(self, scope: Scope, name: str, frame: Any) -> None:
+    def __init__(self, open_scope: Callable[[], Scope], name: str, frame: Any) -> None:
+        self._open_scope, scope = open_scope, open_scope()
         target = Target.of(scope, name, staging.new_stage(scope.state))
         loading.require_fit(target, WriteMode.REPLACE)
         self._scope, self._engine, self._is_open = scope, Engine(scope.settings), True
@@ -66,7 +68,7 @@ class StagedTable:
         try:
             with self._engine.session(watchdog := Watchdog(0)) as session:
                 rows = inputs.from_arrow(self._engine, watchdog, frames.as_arrow(frame))
-                self._staged = stage_rows(session, target, rows, WriteSpec())
+                self._staged = conform(session, target, rows, WriteSpec()).write()
                 self.files = self._local_files(session)
                 """Local Parquet files, at least one, that hold just the rows to be published."""
         except BaseException:
@@ -80,8 +82,8 @@ class StagedTable:
         self._commit(results, Verdict.WITHHOLD)
 
     def discard(self) -> None:
-        if self._is_open and self._staged.change:
-            self._scope.environment.lake.delete(f.path for f in self._staged.change.added)
+        if self._is_open:
+            self._scope.environment.lake.delete(f.path for f in self._staged.added)
         self._is_open = False
         self._engine.close()
 
@@ -96,6 +98,7 @@ class StagedTable:
     def _commit(self, results: Results, verdict: Verdict) -> None:
         if not self._is_open:
             raise Conflict("This staged table was published or discarded already. Stage it again.")
+        self._open_scope()  # which raises if the token was revoked during the session
         self._is_open = False
         scope, run, withheld = self._scope, self._run, verdict is Verdict.WITHHOLD
         failed = next((name for name, passed, _ in results if not passed), None)
@@ -118,10 +121,9 @@ class StagedTable:
                     rollback_outcome=None if passed else all_applied[0].rollback,
                     finished_at=now,
                 )
-            event = Event.TABLE_ROLLED_BACK if withheld else Event.TABLE_WRITTEN
-            events.audit(transaction, event, scope.caller.name, table.name, run_id=run.id)
 
+        mark, event = Mark(run.id, _REPOSITORY, failed), None if withheld else Event.TABLE_WRITTEN
+        write = Write(self._staged, verdict, mark, event=event, details={"run_id": run.id})
         with self._engine as engine:
-            write = Write(self._staged, verdict, Mark(run.id, _REPOSITORY, failed))
-            publish(scope.environment, [write], record, engine.copies)
+            commit(scope, [write], record, engine)
         fold.try_fold(scope.environment.lake, scope.environment.log, scope.settings)

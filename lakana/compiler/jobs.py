@@ -56,7 +56,7 @@ def _schedule(node: Node, report: Report) -> Schedule | None:
     readers = {"cron": _valid(cron.parse), "timezone": _valid(cron.zone)}
     found = values.fields(node, readers, report)
     values.require(node, "cron")
-    return Schedule(**found) if "cron" in found else None
+    return Schedule(**found | {"cron": cron.stored(found["cron"])}) if "cron" in found else None
 
 
 def _valid(validate: Callable[[str], object]) -> values.Reader:

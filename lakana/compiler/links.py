@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from lakana import names
+from lakana.materializations.registry import materialization_of
 from lakana.project import graph, layout, sources
-from lakana.project.manifest import Asset, Check, Manifest, Materialize, OnFailure
+from lakana.project.manifest import Asset, Check, Manifest, Materialize
 from lakana.project.problems import Problem
 
 
@@ -58,7 +59,7 @@ def line_reading(asset: Asset, table: str) -> int:
 def query_problems(manifest: Manifest, listed: Sequence[str] | None) -> Iterator[Problem]:
     """`listed` is the project's sources, unless they could not be read."""
     artifacts = {
-        names.key(a.name) for a in manifest.assets if a.materialize is Materialize.ARTIFACT
+        names.key(a.name) for a in manifest.assets if a.materialize == Materialize.ARTIFACT
     }
     readers: list[Asset | Check] = [*manifest.assets, *manifest.checks]
     for reader in readers:
@@ -103,7 +104,7 @@ def sound_checks(manifest: Manifest, unread: str, problems: list[Problem]) -> tu
         elif counts[table] == layout.MAX_CHECKS_ON_A_TABLE + 1:
             fault = f"{check.table} has over {layout.MAX_CHECKS_ON_A_TABLE} checks. Combine some."
         elif table in built:
-            fault = _unfit(check, built[table].materialize)
+            fault = materialization_of(built[table]).check_problem(check)
         elif table.removesuffix(names.QUARANTINE_SUFFIX) in built:
             fault = "A quarantine table has no checks of its own. Check its table instead."
         elif table in broken or (table not in read and table.rpartition(".")[2] in unread):
@@ -121,18 +122,3 @@ def sound_checks(manifest: Manifest, unread: str, problems: list[Problem]) -> tu
         else:
             sound[names.key(check.full_name)] = check
     return tuple(sorted(sound.values(), key=lambda check: (check.table, check.name)))
-
-
-def _unfit(check: Check, materialize: Materialize) -> str | None:
-    if materialize is Materialize.ARTIFACT:
-        return f"{check.table} is an artifact, which has no rows to check. Remove the check."
-    if materialize is Materialize.VIEW and check.on_failure in (
-        OnFailure.KEEP,
-        OnFailure.QUARANTINE,
-    ):
-        return (
-            f"{check.table} is a view, which has no rows to {check.on_failure}. Use block or warn."
-        )
-    if materialize is Materialize.INCREMENTAL and check.on_failure is OnFailure.KEEP:
-        return f"{check.table} is incremental, so kept rows would stay. Use block or warn."
-    return None

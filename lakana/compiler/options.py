@@ -3,9 +3,11 @@
 import re
 
 from lakana import durations, names
+from lakana.builders.builder import Output
+from lakana.materializations.registry import MATERIALIZATIONS
 from lakana.project import values
 from lakana.project.document import Node
-from lakana.project.manifest import Engine, Lookback, Materialize
+from lakana.project.manifest import Engine
 from lakana.project.problems import Fault
 from lakana.settings import Settings, variable
 
@@ -18,18 +20,14 @@ _TRANSFORMS = ("identity", "year", "month", "day", "hour")
 
 
 def asset_readers(caps: Settings | None) -> dict[str, values.Reader]:
-    """`caps` is None for the settings of an environment other than the one being deployed."""
+    """By key, its reader. `caps` is None for an environment other than the one being deployed."""
     return {
         "description": values.prose,
         "owner": values.literal,
         "tags": values.list_of(values.name),
         "columns": _column_docs,
-        "materialize": values.choice(
-            (Materialize.TABLE, Materialize.INCREMENTAL, Materialize.VIEW)
-        ),
-        "incremental_key": values.name,
-        "unique_key": values.columns,
-        "lookback": _lookback,
+        "materialize": values.choice(materializations(Output.ROWS | Output.QUERY)),
+        **{key: read for each in MATERIALIZATIONS for key, read in each.keys.items()},
         "evolve_schema": values.flag,
         "partition_by": values.list_of(_partition),
         "retries": lambda node: _retries(node, caps),
@@ -41,6 +39,12 @@ def asset_readers(caps: Settings | None) -> dict[str, values.Reader]:
     }
 
 
+def materializations(given: Output) -> list[str]:
+    """The values of `materialize` for a builder that gives this. An artifact has `output`."""
+    chosen = (each.name for each in MATERIALIZATIONS if each.takes in given & ~Output.FILES)
+    return list(dict.fromkeys(chosen))
+
+
 def _column_docs(node: Node) -> dict[str, str]:
     seen: dict[str, str] = {}
     for column, entry in values.entries(node).items():
@@ -49,15 +53,6 @@ def _column_docs(node: Node) -> dict[str, str]:
         if entry.value is None:
             raise values.wrong(entry, "Describe the column, in quotes if the text has a comma.")
     return {column: values.prose(entry) for column, entry in values.entries(node).items()}
-
-
-def _lookback(node: Node) -> Lookback:
-    text = values.literal(node).strip()
-    if not re.fullmatch(values.NUMBER, text):
-        return Lookback(values.duration(node), is_duration=True)
-    if text.startswith("-"):
-        raise values.wrong(node, "Use a number or a duration of 0 or more.")
-    return Lookback(float(text))
 
 
 def _partition(node: Node) -> tuple[str, str]:

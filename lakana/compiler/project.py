@@ -6,14 +6,15 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from lakana import names
+from lakana.builders.registry import builder_of, builder_reading
 from lakana.checks.compiling import file_check
 from lakana.compiler import links
 from lakana.compiler.assets import AssetReader
 from lakana.compiler.config import Config, read_config
-from lakana.project import layout, text
+from lakana.project import layout, text, versions
 from lakana.project.files import ProjectFiles
 from lakana.project.layout import CONFIG
-from lakana.project.manifest import FORMAT, Check, Language, Manifest
+from lakana.project.manifest import Check, Manifest
 from lakana.project.problems import Fault, Problem, Report
 from lakana.project.sql_file import Queries
 from lakana.settings import Settings
@@ -33,7 +34,7 @@ def compile_project(
             f"The project has {len(paths):,} assets. Split it: the limit is {layout.MAX_ASSETS:,}."
         )
         problems.append(Problem(CONFIG, 1, message))
-        return Manifest(FORMAT, config.repository, broken=tuple(known)), sorted(set(problems))
+        return Manifest(1, config.repository, broken=tuple(known)), sorted(set(problems))
 
     queries = Queries(contents, settings.query_limits__max_statement_chars)
     reader = AssetReader(config, settings, queries, _shared_code(contents))
@@ -44,10 +45,10 @@ def compile_project(
             assets[name] = asset
     has_python = layout.has_python_asset(contents)
     needed = (
-        contents if has_python else [a.path for a in assets.values() if a.language is Language.FILE]
+        contents if has_python else [a.path for a in assets.values() if builder_of(a).needs_file]
     )
     manifest = Manifest(
-        FORMAT,
+        1,
         config.repository,
         assets=tuple(assets.values()),
         checks=(*reader.checks, *_file_checks(contents, config, queries, problems)),
@@ -64,7 +65,7 @@ def compile_project(
     unread = b"".join(contents[path] for name, path in paths.items() if name not in assets)
     checks = links.sound_checks(manifest, names.key(unread.decode(errors="replace")), problems)
     manifest = links.linked(replace(manifest, checks=checks), problems)
-    return manifest, sorted(set(problems))
+    return replace(manifest, format=versions.format_of(manifest)), sorted(set(problems))
 
 
 def _admitted(files: dict[str, bytes], problems: list[Problem]) -> dict[str, bytes]:
@@ -88,7 +89,8 @@ def _asset_paths(contents: dict[str, bytes], problems: list[Problem]) -> dict[st
     found: dict[str, tuple[str, str]] = {}
     for path in filter(layout.is_asset, contents):
         report = Report(path, problems)
-        if name := report.attempt(layout.asset_name, path):
+        is_known = report.attempt(builder_reading, path, contents[path])
+        if is_known and (name := report.attempt(layout.asset_name, path)):
             _, first = found.setdefault(names.key(name), (name, path))
             if first != path:
                 report.add(1, f"{first} also builds {name}. Remove or rename one of the two.")
@@ -101,6 +103,7 @@ def _names_in(problems: list[Problem]) -> list[str]:
     for problem in problems:
         with suppress(Fault):
             if layout.is_asset(problem.path):
+                builder_reading(problem.path, b"")
                 found.append(layout.asset_name(problem.path))
     return found
 
@@ -140,5 +143,7 @@ def _file_checks(
         if path.startswith(layout.CHECKS + "/") and (
             name := report.attempt(layout.check_name, path)
         ):
-            found.append(report.attempt(file_check, *name, data, config, queries, report))
+            found.append(
+                report.attempt(file_check, *name, data, config.on_failure, queries, report)
+            )
     return [check for check in found if check]

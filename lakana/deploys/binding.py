@@ -2,14 +2,15 @@
 
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from lakana import names
 from lakana.access.scope import Scope
-from lakana.builders import file as file_assets
+from lakana.builders.file import BadFile
+from lakana.builders.registry import builder_of
 from lakana.deploys import validation
 from lakana.engines.duck import Engine, Session
 from lakana.engines.failures import EngineError
@@ -17,22 +18,18 @@ from lakana.engines.watchdog import Watchdog
 from lakana.errors import AuthenticationError, LakanaError, Unavailable
 from lakana.external import catalog_tables, locations, sources
 from lakana.external.iceberg_folders import BadTable
-from lakana.materializations import merge as increments
+from lakana.materializations.registry import materialization_of
 from lakana.project import graph
 from lakana.project.layout import CHECKS
-from lakana.project.manifest import Asset, Language, Manifest, Materialize
-from lakana.project.manifest import Engine as EngineName
+from lakana.project.manifest import Asset, Manifest
 from lakana.project.problems import Problem
 from lakana.query.reader import Reader
 from lakana.results.access import Action
-from lakana.results.tables import TableKind
 from lakana.sql.query import Query
-from lakana.tables import entries, evolution, metadata, partitioning, scan
-from lakana.tables.entries import TableEntry, TableVersion, View
-from lakana.tables.metadata import Metadata
+from lakana.tables import entries, metadata, scan
+from lakana.tables.entries import TableVersion
 from lakana.tables.scan import Scan
 from lakana.tables.schema import Schema
-from lakana.tables.types import Incoming
 
 _log = logging.getLogger("lakana")
 
@@ -68,8 +65,6 @@ class _Binder:
         if ask_catalogs:
             self._ask_catalogs()
         for asset in self.project.assets:
-            if asset.language is Language.PYTHON or asset.dialect is not EngineName.DUCKDB:
-                continue
             if not asset.query or self._is_knowable(asset.query):
                 with self._reporting(asset.path, asset.query):
                     self._asset(asset)
@@ -80,10 +75,8 @@ class _Binder:
                     self.session.describe(self.session.use(self._reader().query(check.query).plan))
         faulty = {problem.path for problem in self.problems}
         for asset in self.project.assets:
-            if asset.engine is EngineName.SPARK and asset.path not in faulty:
-                from lakana.builders.spark import validation as spark
-
-                found = spark.problems(self.project, asset, self._reader())
+            if asset.path not in faulty:
+                found = builder_of(asset).problems(self._reader(), self.project, asset)
                 self.problems += [problem for problem in found if problem.path not in faulty]
 
     def _ask_catalogs(self) -> None:
@@ -115,7 +108,7 @@ class _Binder:
             raise
         except sources.NoCheckout:
             return
-        except file_assets.BadFile as error:
+        except BadFile as error:
             self.problems.append(Problem(path, error.line, error.cause))
         except LakanaError as error:
             self.session.watchdog.check()
@@ -127,8 +120,8 @@ class _Binder:
             self.problems.append(Problem(path, line, _one_line(error)))
 
     def _line_of_setting(self, path: str, message: str) -> int | None:
-        """For a message about a key of the front matter."""
-        key = re.match(r"(?:That )?(partition_by|unique_key|incremental_key|lookback) ", message)
+        """The line of the front matter's key with which the message begins, if it does."""
+        key = re.match(r"(?:That )?([a-z_]+) ", message)
         at = self.files[path].find(key[1].encode()) if key else -1
         return self.files[path].count(b"\n", 0, at) + 1 if at >= 0 else None
 
@@ -164,38 +157,22 @@ class _Binder:
         )
 
     def _asset(self, asset: Asset) -> None:
-        session, key = self.session, names.key(asset.name)
-        if asset.query:
-            plan = self._reader().query(asset.query).plan
-        else:
-            plan, hints = file_assets.rows(session, asset.path, self.files[asset.path])
-            for hint in hints:
-                _log.warning("%s: %s", asset.path, hint)
-        if asset.query and asset.materialize is Materialize.VIEW:
-            session.describe(session.use(plan))
-            entry = TableEntry(asset.name, "", TableKind.VIEW, view=View(asset.query, ()))
-            self.known[key] = TableVersion(entry)
+        session = self.session
+        if not (
+            plan := builder_of(asset).bind(self._reader(), session, asset, self.files[asset.path])
+        ):
             return
-        incoming = session.columns(session.use(plan))
-        columns = evolution.evolve(self._existing(asset, incoming), 0, incoming)
-        partitioning.spec_for(Metadata(""), columns, asset.partition_by)
-        for name in (name for name in asset.columns if not columns.find(name)):
-            _log.warning("%s: `columns` describes %r, which the query lacks.", asset.path, name)
-        for name in asset.unique_key:
-            columns.column(name, "unique_key")
-        if asset.incremental_key:
-            increments.distance(
-                columns.column(asset.incremental_key, "incremental_key"), asset.lookback
-            )
-        self.known[key] = TableVersion(TableEntry(asset.name, ""), Scan(columns))
+        materialization = materialization_of(asset)
+        version = materialization.bind(session, plan, lambda: self._existing(asset))
+        self.known[names.key(asset.name)] = version
+        for name in asset.columns:
+            if version.scan and not version.scan.schema.find(name):
+                _log.warning("%s: `columns` describes %r, which the query lacks.", asset.path, name)
 
-    def _existing(self, asset: Asset, incoming: Sequence[Incoming]) -> Schema | None:
-        """The table's schema, read only if an untyped NULL needs it."""
+    def _existing(self, asset: Asset) -> Schema | None:
         entry = entries.lookup(self.scope.state, asset.name)
-        is_untyped = any('"NULL"' in column.duckdb_type for column in incoming)
-        if entry and entry.metadata_location and is_untyped:
-            return metadata.read(entry.metadata_location).schema()
-        return None
+        location = entry and entry.metadata_location
+        return metadata.read(location).schema() if location else None
 
 
 def _line_of(query: Query, message: str) -> int:

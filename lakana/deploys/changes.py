@@ -2,11 +2,21 @@
 
 from collections import defaultdict
 
-from msgspec.structs import replace
+from msgspec.structs import asdict
 
 from lakana import names
-from lakana.project.manifest import Asset, Check, Manifest
+from lakana.project.manifest import DECIDE_THE_ROWS, Asset, Check, Manifest
 from lakana.results.deploys import Changes
+
+_FINGERPRINTED = (
+    *DECIDE_THE_ROWS,
+    "language",
+    "query",
+    "function",
+    "inputs",
+    "settings",
+    "fingerprint",
+)
 
 
 def compare(old: Manifest | None, new: Manifest) -> Changes:
@@ -20,7 +30,7 @@ def compare(old: Manifest | None, new: Manifest) -> Changes:
         was, now = before[key], after[key]
         if was.fingerprint != now.fingerprint:
             sql.append(now.name)
-        elif _settings(was) != _settings(now) or old_checks[key] != new_checks[key]:
+        if _metadata(was) != _metadata(now) or old_checks[key] != new_checks[key]:
             metadata.append(now.name)
     return Changes(
         added=tuple(sorted(after[key].name for key in after.keys() - before.keys())),
@@ -30,8 +40,8 @@ def compare(old: Manifest | None, new: Manifest) -> Changes:
     )
 
 
-def _settings(asset: Asset) -> Asset:
-    return replace(asset, query=None, inputs=())
+def _metadata(asset: Asset) -> dict[str, object]:
+    return {key: value for key, value in asdict(asset).items() if key not in _FINGERPRINTED}
 
 
 def _checks(manifest: Manifest) -> defaultdict[str, set[tuple[str | None, ...]]]:

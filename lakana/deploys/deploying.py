@@ -14,7 +14,7 @@ from lakana.history import deployments, events, jobs
 from lakana.history.deployments import DEPLOYMENTS, Deployment, Version
 from lakana.history.events import Event
 from lakana.lake.state import Transaction
-from lakana.project import graph, problems
+from lakana.project import graph, problems, text
 from lakana.project.files import ProjectFiles
 from lakana.project.layout import CONFIG
 from lakana.project.manifest import Language, Manifest
@@ -82,14 +82,17 @@ def _new_version(scope: Scope, files: ProjectFiles) -> Version:
     found += binding.problems(scope, project, files.files, ask_catalogs=is_configured)
     if found:
         raise problems.refusal(found)
+    digest = _digest(scope, files, project)
+    before = scope.state.get(DEPLOYMENTS, names.key(project.repository))
     return Version(
-        clock.new_id(),
+        # Not random, so that a dry run names the version that the deploy will make.
+        text.fingerprint(digest, scope.environment.name, before and before.version_id)[:16],
         project,
         scope.caller.name,
         clock.now(),
         files.commit_sha,
         files.working_tree,
-        _digest(scope, files, project),
+        digest,
     )
 
 
@@ -119,7 +122,7 @@ def _digest(scope: Scope, files: ProjectFiles, project: Manifest) -> str:
 
 def _require_rights(scope: Scope, project: Manifest) -> None:
     """Python and outside catalogs get the worker's own access, and a bound project another's."""
-    if project.catalogs or any(asset.language is Language.PYTHON for asset in project.assets):
+    if project.catalogs or any(asset.language == Language.PYTHON for asset in project.assets):
         scope.rights.require(Action.DEPLOY_CODE)
     existing = scope.state.get(DEPLOYMENTS, names.key(project.repository))
     if existing and existing.run_as:

@@ -66,7 +66,7 @@ def _of_catalogs(project: Manifest) -> Iterator[Problem]:
     """Only a run of this project can read its catalogs, and only as their tables stand."""
     queries: list[Asset | Check] = [*project.assets, *project.checks]
     for each in queries:
-        is_view = isinstance(each, Asset) and each.materialize is Materialize.VIEW
+        is_view = isinstance(each, Asset) and each.materialize == Materialize.VIEW
         for use in each.query.tables if each.query else ():
             if each.query and (is_view or use.at) and catalog_tables.catalog_of(project, use.name):
                 what, remedy = ("A view", "Make it a table") if is_view else ("AT", "Leave it out")

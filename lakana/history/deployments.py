@@ -6,11 +6,11 @@ from datetime import datetime
 
 import msgspec
 
-from lakana import names, storage
+from lakana import names, records, storage
 from lakana.errors import Conflict, LakanaError, NotFound
 from lakana.lake.lake import Environment
 from lakana.lake.state import Keyspace, State
-from lakana.project import manifest
+from lakana.project import versions
 from lakana.project.manifest import Job, Manifest, OutsideCatalog
 from lakana.records import Stored
 from lakana.tables import cache
@@ -27,7 +27,7 @@ class Version(Stored, frozen=True):
     """A hash of all that the manifest was made from, which spares making it again."""
 
 
-class Deployment(Stored, frozen=True):
+class Deployment(Stored, frozen=True, forbid_unknown_fields=True):
     repository: str
     version_id: str
     deployed_by: str
@@ -96,12 +96,9 @@ def load_version(environment: Environment, version_id: str) -> Version:
             )
         try:
             written = msgspec.json.decode(data, type=_Header).manifest.format
-            if written > manifest.FORMAT:
-                raise Conflict(
-                    f"The project version {version_id} has manifest format {written}, and this "
-                    f"Lakana reads up to {manifest.FORMAT}. Upgrade Lakana."
-                )
-            return msgspec.json.decode(data, type=Version), len(data)
+            if written > versions.FORMAT:
+                raise versions.too_new(f"The project version {version_id} has format {written}")
+            return records.decode(data, Version, f"The project version {version_id}"), len(data)
         except ValueError as error:
             raise LakanaError(f"{location} is damaged ({error}). Deploy again.") from error
 

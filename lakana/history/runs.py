@@ -1,12 +1,14 @@
 """Active runs as the log holds them, and their rows. A run that ends leaves only its rows."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime
 
 from msgspec.structs import asdict
 
 from lakana import clock, names
 from lakana.access.callers import Actor
+from lakana.errors import Conflict
 from lakana.lake.state import Keyspace, State
 from lakana.records import Stored
 from lakana.results.runs import RunStatus, Task, TaskKind, TaskStatus, Trigger, WaitingFor
@@ -84,6 +86,25 @@ LEASES = Keyspace("lease", Lease)
 TASKS = Keyspace("task", TaskEntry)
 RESUMED = Keyspace("resumed", tuple[str, ...])
 """The runs that were resumed last, so that two who resume one at once cannot both win."""
+
+
+class LeaseLost(Conflict):
+    """The run was cancelled or taken over, so this worker may commit nothing more for it."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A worker's proof that a run is its own."""
+
+    run: RunEntry
+    epoch: int
+    stage: str = ""
+
+    def require(self, state: State) -> Lease:
+        lease = state.get(LEASES, self.run.id)
+        if lease is None or lease.epoch != self.epoch or not lease.held:
+            raise LeaseLost(f"The run {self.run.id} was cancelled, or another worker took it over.")
+        return lease
 
 
 def task_key(run: RunEntry, step: Step) -> str:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Raw
 
 from lakana import clock
-from lakana.records import Stored
+from lakana.records import Stored, decode
 
 T = TypeVar("T")
 
@@ -57,7 +57,7 @@ class _Cell:
 
     def read(self, kind: type[T]) -> T:
         if self.value is None:
-            self.value = msgspec.json.decode(self.raw, type=kind)
+            self.value = decode(self.raw, kind, "A record of the lake")
         return self.value  # type: ignore[no-any-return]
 
 

@@ -12,6 +12,7 @@ from lakana.engines.duck import Engine, Session
 from lakana.engines.plan import Plan
 from lakana.engines.watchdog import Watchdog
 from lakana.maintenance.call import Call, Tally
+from lakana.results.access import Action
 from lakana.sql import quoting
 from lakana.tables import manifests, staging
 from lakana.tables.change import Change, add_snapshot
@@ -20,8 +21,8 @@ from lakana.tables.manifests import Content, DataFile
 from lakana.tables.metadata import Metadata, PartitionSpec
 from lakana.tables.scan import Scan
 from lakana.tables.staging import CommitConflict
-from lakana.write.commit import Write, publish
-from lakana.write.updates import TableUpdate, Target
+from lakana.write.commit import Write, commit
+from lakana.write.updates import MetadataUpdate, Target
 
 _SMALL_BYTES = writing.FILE_BYTES // 4
 _FILES_AT_ONCE = 1000
@@ -157,9 +158,13 @@ def _publish(
         summary = {COMPACTED_FROM: str(origin)} if target.entry.altered_schema_id is None else {}
         revised, files = add_snapshot(table, change, began.stage, summary)
         target.environment.lake.store.put({storage.local(p): data for p, data in files.items()})
-        write = Write(TableUpdate(target, revised=revised), provenance=target.entry.provenance)
+        write = Write(
+            MetadataUpdate(target, revised),
+            provenance=target.entry.provenance,
+            action=Action.MAINTAIN_TABLE,
+        )
         try:
-            publish(target.environment, [write], lambda t, _: call.audit(t, tally))
+            commit(call.scope, [write], lambda t, _: call.audit(t, tally))
         except CommitConflict:
             staging.require_intact(target.environment.log.refresh(), began.stage)
             target = call.target(tally, began.stage)

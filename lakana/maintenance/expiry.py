@@ -8,11 +8,12 @@ from msgspec.structs import replace
 from lakana import clock
 from lakana.lake.state import Transaction
 from lakana.maintenance.call import Call, Tally
+from lakana.results.access import Action
 from lakana.tables import staging
 from lakana.tables.metadata import FAILED_CHECK_TAG, Metadata
 from lakana.tables.staging import HOLDS, CommitConflict, Hold
-from lakana.write.commit import AppliedUpdate, Write, publish
-from lakana.write.updates import TableUpdate
+from lakana.write.commit import AppliedUpdate, Write, commit
+from lakana.write.updates import MetadataUpdate
 
 TAGS_KEPT = timedelta(days=7)
 
@@ -44,7 +45,9 @@ def expire(call: Call, tally: Tally) -> None:
         tally.foreseen = revised
     else:
         revised = replace(revised, last_updated_ms=table.next_timestamp())
-        publish(target.environment, [Write(TableUpdate(target, revised=revised))], also)
+        commit(
+            call.scope, [Write(MetadataUpdate(target, revised), action=Action.MAINTAIN_TABLE)], also
+        )
         call.changed(tally, target)
     tally.snapshots_expired, tally.tags_removed = len(expired), tags
 

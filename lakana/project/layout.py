@@ -5,7 +5,6 @@ import unicodedata
 from collections.abc import Iterable
 
 from lakana import names
-from lakana.project.manifest import Language
 from lakana.project.problems import Fault, Problem
 
 CONFIG = "lakana.yaml"
@@ -18,13 +17,6 @@ MAX_FILES = 120_000
 MAX_ASSETS = 2_000
 MAX_CHECKS_ON_A_TABLE = 50
 
-LANGUAGES = {
-    "sql": Language.SQL,
-    "py": Language.PYTHON,
-    "csv": Language.FILE,
-    "jsonl": Language.FILE,
-    "parquet": Language.FILE,
-}
 _LITTER = re.compile(
     r"(?:^|/)(?:__pycache__/|__MACOSX/|\.ipynb_checkpoints/|\._|\.#|~\$|\.~lock"
     r"|(?:\.DS_Store|Thumbs\.db|desktop\.ini|#[^/]*#|Icon\r)$)"
@@ -119,10 +111,6 @@ def clashes(paths: Iterable[str]) -> dict[str, Problem]:
 
 
 def asset_name(path: str) -> str:
-    if suffix(path) not in LANGUAGES:
-        raise Fault(
-            1, "An asset's file ends in .sql, .py, .csv, .jsonl or .parquet. Rename or move it."
-        )
     if path.endswith("/__init__.py"):
         raise Fault(1, "Folders under assets/ are namespaces, not Python packages. Remove it.")
     parts = _parts(path)

@@ -1,11 +1,18 @@
 """The manifest: a project for one environment, with every default resolved. A version stores it."""
 
 from enum import StrEnum
+from typing import Any, TypeVar
+
+import msgspec
 
 from lakana.records import Stored
 from lakana.sql.query import Query
 
-FORMAT = 1
+T = TypeVar("T")
+
+
+class _Part(Stored, frozen=True, forbid_unknown_fields=True):
+    """A key that a later release added may decide rows, so it is never passed over."""
 
 
 class Language(StrEnum):
@@ -34,13 +41,20 @@ class OnFailure(StrEnum):
     QUARANTINE = "quarantine"
 
 
-class Lookback(Stored, frozen=True):
+DECIDE_THE_ROWS = (
+    *("materialize", "incremental_key", "unique_key", "lookback", "evolve_schema"),
+    *("partition_by", "engine", "dialect"),
+)
+"""The fields of an asset that its fingerprint covers, in the order in which it does."""
+
+
+class Lookback(_Part, frozen=True):
     amount: float = 0
     is_duration: bool = False
     """Written with a unit, so the amount is seconds. A bare number is in the key's own terms."""
 
 
-class Function(Stored, frozen=True):
+class Function(_Part, frozen=True):
     """A Python asset's decorated function."""
 
     name: str
@@ -49,10 +63,11 @@ class Function(Stored, frozen=True):
     secrets: tuple[str, ...] = ()
 
 
-class Asset(Stored, frozen=True):
+class Asset(_Part, frozen=True):
     name: str
     path: str
-    language: Language
+    language: str
+    """The name of the builder that read it."""
     fingerprint: str
     """A hash of the code, and of the settings that decide the rows."""
     query: Query | None = None
@@ -63,7 +78,7 @@ class Asset(Stored, frozen=True):
     owner: str | None = None
     tags: tuple[str, ...] = ()
     columns: dict[str, str] = {}
-    materialize: Materialize = Materialize.TABLE
+    materialize: str = Materialize.TABLE
     incremental_key: str | None = None
     unique_key: tuple[str, ...] = ()
     lookback: Lookback = Lookback()
@@ -75,14 +90,19 @@ class Asset(Stored, frozen=True):
     timeout: float | None = None
     engine: Engine = Engine.DUCKDB
     dialect: Engine = Engine.DUCKDB
+    settings: dict[str, Any] = {}
+    """As JSON, the keys of its builder and materialization that have no field here."""
+
+    def setting(self, key: str, kind: type[T], default: T) -> T:
+        return msgspec.convert(self.settings[key], kind) if key in self.settings else default
 
 
-class Tolerance(Stored, frozen=True):
+class Tolerance(_Part, frozen=True):
     amount: float
     is_percent: bool = False
 
 
-class Check(Stored, frozen=True):
+class Check(_Part, frozen=True):
     table: str
     """Spelled as its asset is, if the project builds it."""
     name: str
@@ -107,17 +127,17 @@ class Check(Stored, frozen=True):
         return f"{self.table}/{self.name}"
 
 
-class Schedule(Stored, frozen=True):
+class Schedule(_Part, frozen=True):
     cron: str
     timezone: str = "UTC"
 
 
-class Notify(Stored, frozen=True):
+class Notify(_Part, frozen=True):
     webhook: str
     format: str = "json"
 
 
-class Job(Stored, frozen=True):
+class Job(_Part, frozen=True):
     name: str
     select: tuple[str, ...]
     upstream: bool = False
@@ -129,14 +149,14 @@ class Job(Stored, frozen=True):
     skip_unchanged: bool = False
 
 
-class OutsideCatalog(Stored, frozen=True):
+class OutsideCatalog(_Part, frozen=True):
     properties: dict[str, str] = {}
     """pyiceberg's catalog properties."""
     secret: str | None = None
     """The secret whose values are added to the properties."""
 
 
-class Manifest(Stored, frozen=True):
+class Manifest(_Part, frozen=True):
     format: int
     repository: str
     assets: tuple[Asset, ...] = ()

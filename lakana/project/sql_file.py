@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from lakana.project import document
 from lakana.project.document import Node
-from lakana.project.manifest import Engine
 from lakana.project.problems import Fault, Report
 from lakana.project.text import decode
 from lakana.sql.parse import QueryRefused, parse_many
@@ -45,11 +44,7 @@ class Queries:
         bodies = [body for data in found if (body := _guess_body(data))]
         self._parsed = dict(zip(bodies, parse_many(bodies, max_chars=max_chars), strict=True))
 
-    def read(self, text: str, line: int, dialect: Engine = Engine.DUCKDB) -> Query:
-        if dialect is Engine.SPARK:
-            from lakana.builders.spark.dialect import parse_spark
-
-            return parse_spark(text, line, self.max_chars)
+    def read(self, text: str, line: int) -> Query:
         query = self._parsed.get((text, line))
         query = query or parse_many([(text, line)], max_chars=self.max_chars)[0]
         if isinstance(query, QueryRefused):

@@ -12,21 +12,20 @@ from typing import Any, TypeVar
 
 from lakana import clock, names
 from lakana.attempts import Attempt, Execution, WorthRetrying
+from lakana.checks.verdicts import Verdict
 from lakana.engines.watchdog import TICK, Watchdog, start_thread
 from lakana.errors import LakanaError, Unavailable
 from lakana.history import runs
 from lakana.history.deployments import Tampered
-from lakana.history.runs import Step, TaskEntry
+from lakana.history.runs import LeaseLost, Step, TaskEntry
 from lakana.lake.log import Decision
 from lakana.lake.state import Transaction
 from lakana.results.runs import RunStatus, Task, TaskStatus
 from lakana.runs import failures, lifecycle, task_results
 from lakana.runs import task as performing
-from lakana.runs.lifecycle import LeaseLost
 from lakana.runs.ready_queue import ReadyQueue
 from lakana.runs.task_results import TaskResult
 from lakana.tables.staging import CommitConflict
-from lakana.write.commit import Verdict
 
 T = TypeVar("T")
 _LOOK_SECONDS = 0.5
@@ -62,7 +61,7 @@ class Executor:
         self._deferred: list[tuple[float, Future[Any]]] = []
         self._looked_at = time.monotonic()
         # Part of the lease has gone by since the run was taken.
-        left = lifecycle.require(self._log.state, self._claim).expires_at - clock.now()
+        left = self._claim.require(self._log.state).expires_at - clock.now()
         spent = max(self._settings.run__lease_seconds - left.total_seconds(), 0)
         self._renewed_at = self._looked_at - spent
 
@@ -141,7 +140,7 @@ class Executor:
         if isinstance(result, TaskResult):
             self._held.append(result)
             for write in result.writes:
-                self._execution.versions[names.key(write.staged.target.name)] = write.staged.version
+                self._execution.versions[names.key(write.update.target.name)] = write.update.version
             self._queue.finish(attempt.step, succeeded=True)
         elif isinstance(result, BaseException):
             if self._control.hand_back.is_set():
@@ -187,7 +186,7 @@ class Executor:
                 self._log.refresh()
                 if not self._run.actor.holds_storage:
                     self._execution.scope.environment.lake.refresh()
-        lifecycle.require(self._log.state, self._claim)
+        self._claim.require(self._log.state)
 
     def _stop_attempts(self) -> None:
         for attempt in self._running.values():
@@ -202,7 +201,7 @@ class Executor:
 
     def _end(self, message: str | None) -> RunStatus:
         def decide(transaction: Transaction) -> RunStatus:
-            lifecycle.require(transaction.state, self._claim)
+            self._claim.require(transaction.state)
             status = RunStatus.FAILED if message else None
             return lifecycle.end(transaction, self._run.id, status, message, self._tasks)
 
@@ -217,7 +216,7 @@ class Executor:
         chosen = self._held
         if message or not all(task.status.is_success for task in others):
             chosen = [_withheld(result) for result in self._held]
-        outcome = start_thread(lambda: task_results.commit(self._execution, chosen))
+        outcome = start_thread(lambda: task_results.publish(self._execution, chosen))
         self._finished = queue.SimpleQueue()
         outcome.add_done_callback(self._finished.put)
         while not outcome.done():  # the uploads may outlast the lease
@@ -247,7 +246,7 @@ class Executor:
             return False
         self._commit(lambda t: [failures.record(t, *each) for each in failed])
         for write in (write for result in self._held for write in result.writes):
-            del self._execution.versions[names.key(write.staged.target.name)]
+            del self._execution.versions[names.key(write.update.target.name)]
         for attempt, task in failed:
             self._note(attempt.step, task)
         self._held, self._queue = [], ReadyQueue(self._run.steps, self._tasks)
@@ -265,6 +264,6 @@ class Executor:
 def _withheld(result: TaskResult) -> TaskResult:
     """Quarantined rows are saved too, though not published, so that `check rows` can show them."""
     own, *others = result.writes
-    saved = (own, *(write for write in others if write.staged.rows_written))
+    saved = (own, *(write for write in others if write.update.rows_written))
     writes = tuple(replace(write, verdict=Verdict.WITHHOLD) for write in saved)
     return replace(result, held_back=_HELD_BACK, writes=writes)

@@ -13,7 +13,7 @@ from lakana.history import runs
 from lakana.history.runs import TaskEntry
 from lakana.lake.state import Transaction
 from lakana.results.runs import TaskStatus
-from lakana.runs import lifecycle, task_results
+from lakana.runs import lifecycle
 
 _DEFAULT_DELAY, _LONGEST_DELAY, _JITTER = 30.0, 600.0, 0.2
 
@@ -57,5 +57,5 @@ def record(transaction: Transaction, attempt: Attempt, task: TaskEntry) -> TaskE
     before = runs.task_of(transaction.state, attempt.execution.run, attempt.step)
     existing = lifecycle.set_task(transaction, attempt.execution.claim, attempt.step, task)
     if existing != before:
-        task_results.record_log(transaction, attempt, task.error_message)
+        attempt.record_log(transaction, task.error_message)
     return existing

@@ -12,12 +12,11 @@ from lakana.access.scope import Scope
 from lakana.errors import Conflict
 from lakana.history import runs
 from lakana.history.notifications import NOTIFICATIONS
-from lakana.history.runs import LEASES, RUNS, Lease, RunEntry
+from lakana.history.runs import LEASES, RUNS, Claim, Lease, LeaseLost, RunEntry
 from lakana.lake.state import Transaction
 from lakana.results.runs import RunStatus, Task
 from lakana.runs import lifecycle, presence, signals, turns
 from lakana.runs.executor import Control
-from lakana.runs.lifecycle import Claim, LeaseLost
 
 _WAIT_SECONDS = 0.25
 _logger = logging.getLogger("lakana")

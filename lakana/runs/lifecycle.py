@@ -1,7 +1,6 @@
 """A run's life in the log: created, taken, renewed, handed back and ended. Each is a decision."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
@@ -10,7 +9,17 @@ from lakana import clock
 from lakana.errors import Conflict
 from lakana.history import events, runs
 from lakana.history.events import Event
-from lakana.history.runs import LEASES, RESUMED, RUNS, TASKS, Lease, RunEntry, Step, TaskEntry
+from lakana.history.runs import (
+    LEASES,
+    RESUMED,
+    RUNS,
+    TASKS,
+    Claim,
+    Lease,
+    RunEntry,
+    Step,
+    TaskEntry,
+)
 from lakana.lake.state import State, Transaction
 from lakana.results.runs import RunStatus, TaskStatus
 from lakana.runs import job_runs
@@ -18,19 +27,6 @@ from lakana.tables import staging
 from lakana.tables.staging import HOLDS, Hold, Pin
 
 _RESUMES_REMEMBERED = 100
-
-
-class LeaseLost(Conflict):
-    """The run was cancelled or taken over, so this worker may commit nothing more for it."""
-
-
-@dataclass(frozen=True)
-class Claim:
-    """A worker's proof that a run is its own."""
-
-    run: RunEntry
-    epoch: int
-    stage: str = ""
 
 
 def create(transaction: Transaction, run: RunEntry, lease_seconds: float | None = None) -> Claim:
@@ -78,7 +74,7 @@ def take(
     state = transaction.state
     run, lease = state.get(RUNS, run_id), state.get(LEASES, run_id)
     if own:
-        require(state, own)
+        own.require(state)
     if run is None or (runs.blocker(state, run) if own else not is_free(state, run, clock.now())):
         return None
     taken_over = bool(lease and lease.held and not own and run.started_at)
@@ -94,15 +90,8 @@ def take(
     return claim
 
 
-def require(state: State, claim: Claim) -> Lease:
-    lease = state.get(LEASES, claim.run.id)
-    if lease is None or lease.epoch != claim.epoch or not lease.held:
-        raise LeaseLost(f"The run {claim.run.id} was cancelled, or another worker took it over.")
-    return lease
-
-
 def renew(transaction: Transaction, claim: Claim, lease_seconds: float) -> None:
-    lease = require(transaction.state, claim)
+    lease = claim.require(transaction.state)
     transaction.put(LEASES, claim.run.id, replace(lease, expires_at=_after(lease_seconds)))
 
 
@@ -110,7 +99,7 @@ def hand_back(
     transaction: Transaction, claim: Claim, lease_seconds: float, resume_at: datetime | None
 ) -> None:
     """Leave the run to the next worker. Attempts that were under way are not counted."""
-    lease, run = require(transaction.state, claim), claim.run
+    lease, run = claim.require(transaction.state), claim.run
     expires_at = (resume_at or clock.now()) + timedelta(seconds=lease_seconds)
     transaction.put(
         LEASES, run.id, replace(lease, held=False, resume_at=resume_at, expires_at=expires_at)
@@ -123,7 +112,7 @@ def hand_back(
 
 def set_task(transaction: Transaction, claim: Claim, step: Step, task: TaskEntry) -> TaskEntry:
     """Give the task that state, unless it has ended. Returns the state that it has."""
-    require(transaction.state, claim)
+    claim.require(transaction.state)
     existing = runs.task_of(transaction.state, claim.run, step)
     if existing.status.is_final:
         return existing

@@ -20,6 +20,16 @@ _FATES = {
 }
 
 
+def outcome(evaluation: CheckEvaluation) -> str:
+    """The check's line in the task's log."""
+    name = evaluation.check.name
+    if evaluation.cause:
+        return f"The check {name} could not run: {evaluation.cause}"
+    rows = evaluation.failing_rows and not evaluation.check.anomaly
+    found = f", with {names.counted(evaluation.failing_rows or 0, 'row')}" if rows else ""
+    return f"The check {name} {evaluation.outcome}{found}."
+
+
 def warning(evaluation: CheckEvaluation) -> str:
     if evaluation.outcome is Outcome.ERRORED:
         return f"{evaluation.check.name} could not run"

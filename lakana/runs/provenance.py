@@ -6,25 +6,35 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from lakana import names
+from lakana.builders.registry import builder_of
+from lakana.history.runs import RunOptions
 from lakana.project.manifest import Asset, Check
 from lakana.query.reader import Reader, reached
 from lakana.results.access import Action
 from lakana.results.tables import TableKind, TableState
+from lakana.tables.entries import Provenance, TableEntry
 
 
 def of_build(reader: Reader, asset: Asset, checks: Sequence[Check]) -> str | None:
-    """None if building again could give other rows even so."""
-    if asset.query and (asset.query.volatile or asset.query.files):
+    """The hash for an asset's rows. None if building again could give other rows even so."""
+    if not builder_of(asset).is_deterministic(asset):
         return None
-    if asset.function and (asset.function.secrets or not asset.inputs):
+    filters = [check for check in checks if check.on_failure == "quarantine"]
+    if any(check.query.volatile for check in filters):
         return None
-    sieves = [check for check in checks if check.on_failure == "quarantine"]
-    if any(check.query.volatile for check in sieves):
-        return None
-    looked_up = {names.key(use.name) for check in sieves for use in check.query.tables}
+    looked_up = {names.key(use.name) for check in filters for use in check.query.tables}
     facts = (asset.description, asset.owner, asset.tags, asset.columns, asset.fingerprint)
     tables = (*asset.inputs, *(looked_up - {names.key(asset.name)}))
-    return _hash(reader, tables, facts, [check.fingerprint for check in sieves])
+    return _hash(reader, tables, facts, [check.fingerprint for check in filters])
+
+
+def if_unchanged(
+    entry: TableEntry, made_from: str | None, options: RunOptions
+) -> Provenance | None:
+    """The table's provenance, if the run may leave its rows as they are."""
+    before, may_skip = entry.provenance, options.skip_unchanged and not options.full_refresh
+    is_same = made_from and before and before.build == made_from
+    return before if may_skip and is_same and entry.state is TableState.PUBLISHED else None
 
 
 def of_checks(reader: Reader, checks: Sequence[Check]) -> str | None:

@@ -1,12 +1,10 @@
 """What someone asks to have run, as a run that is ready to be queued."""
 
-import dataclasses
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from lakana import clock, names
-from lakana.access import callers
 from lakana.access.callers import Actor
 from lakana.access.scope import Scope
 from lakana.errors import Conflict
@@ -53,8 +51,7 @@ def of_job(scope: Scope, deployment: Deployment, job: Job) -> RunEntry:
 
 def as_principal(scope: Scope, name: str) -> Scope:
     """Raises unless that principal can start runs here."""
-    caller = callers.resolve(scope.environment.lake.log.state, Actor(name))
-    acting = dataclasses.replace(scope, caller=caller)
+    acting = scope.acting_as(Actor(name), scope.environment.lake.log.state)
     if not acting.rights.allows(Action.RUN):
         raise Conflict(
             f"The run principal {name} lacks RUN. To grant what it needs: `lakana deployments "

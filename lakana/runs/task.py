@@ -1,23 +1,26 @@
 """One attempt at a task: write, audit, and then the commit that publishes or withholds."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lakana import names, storage
 from lakana.attempts import Attempt, Built
-from lakana.checks import evaluation, verdicts
+from lakana.builders.registry import builder_of
+from lakana.checks import verdicts
+from lakana.checks.evaluation import Evaluator
+from lakana.checks.verdicts import CheckEvaluation, Verdict
 from lakana.engines.watchdog import TimedOut
 from lakana.errors import Conflict, PermissionDenied, Unavailable
 from lakana.history.runs import TaskEntry
 from lakana.query.reader import Reader
 from lakana.results.runs import TaskKind, Trigger
-from lakana.results.tables import TableState
-from lakana.runs import building, provenance, task_results
+from lakana.runs import building, messages, provenance, task_results
 from lakana.runs.task_results import TaskResult
 from lakana.tables import entries
 from lakana.tables.entries import Provenance
 from lakana.tables.staging import CommitConflict
-from lakana.write.commit import Verdict, Write
-from lakana.write.updates import TableUpdate, Target
+from lakana.write.commit import Write
+from lakana.write.updates import RowsUpdate, TableUpdate, Target
 
 _REBUILDS = 4
 
@@ -33,7 +36,7 @@ def perform(attempt: Attempt) -> TaskEntry | TaskResult:
                 return result
             if result.is_skipped and not result.writes:
                 return task_results.defer(result)
-            task = task_results.commit(execution, [result])[0]
+            task = task_results.publish(execution, [result])[0]
             attempt.session.pass_on()
             return task
         except PermissionDenied as refusal:
@@ -48,48 +51,79 @@ def perform(attempt: Attempt) -> TaskEntry | TaskResult:
 
 def _asset(attempt: Attempt) -> TaskResult:
     execution, asset = attempt.execution, attempt.execution.assets[attempt.key]
-    options, most = execution.run.options, attempt.scope.settings.query_limits__timeout_seconds
     target = Target.of(attempt.scope, asset.name, execution.claim.stage)
     made_from = provenance.of_build(attempt.reader(), asset, attempt.checks)
-    before = target.entry.provenance
-    is_unchanged = bool(
-        options.skip_unchanged
-        and not options.full_refresh
-        and made_from
-        and before
-        and before.build == made_from
-        and target.entry.state is TableState.PUBLISHED
-    )
-    checked_from = before.checks if before and is_unchanged else None
-    if checked_from and checked_from == provenance.of_checks(attempt.reader(), attempt.checks):
+    same = provenance.if_unchanged(target.entry, made_from, execution.run.options)
+    if (
+        same
+        and same.checks
+        and same.checks == provenance.of_checks(attempt.reader(), attempt.checks)
+    ):
         return TaskResult(attempt, is_skipped=True)
+    most = attempt.scope.settings.query_limits__timeout_seconds
     with attempt.watchdog.limit(asset.timeout and min(asset.timeout, most)):
-        built = Built(TableUpdate(target)) if is_unchanged else None
-        if unchecked := execution.unchecked.pop(attempt.step.position, None):
-            built, made_from = unchecked, None
-        with attempt.watchdog.limit(most):
-            built = built or building.build(attempt, asset, target)
-        reader = attempt.reader(is_check=True, own=built.staged.version)
+        if built := execution.unchecked.pop(attempt.step.position, None):
+            made_from = None
+        elif same:
+            built = Built(TableUpdate(target))
+        else:
+            with attempt.watchdog.limit(most):
+                built = building.stage(attempt, asset, target)
+        reader = attempt.reader(is_check=True, own=built.update.version)
         try:
-            evaluations = evaluation.run_checks(attempt, reader, built)
+            evaluations = _audit(attempt, reader, built)
         except Unavailable:
             execution.unchecked[attempt.step.position] = built
             raise
-        overdue = attempt.watchdog.reason()
+        verdict, cause = _verdict(attempt, evaluations)
+    is_clean = not cause and not any(evaluation.error for evaluation in evaluations)
+    made = Provenance(
+        None if attempt.reads_undeclared else made_from,
+        provenance.of_checks(reader, attempt.checks) if is_clean else None,
+    )
+    own = Write(built.update, verdict, attempt.mark(cause), made)
+    writes = (own, *_quarantine(attempt, built.quarantine, verdict))
+    return TaskResult(attempt, evaluations, writes, is_skipped=bool(same))
+
+
+def _audit(attempt: Attempt, reader: Reader, built: Built | None) -> tuple[CheckEvaluation, ...]:
+    asset = attempt.execution.assets.get(attempt.key)
+    evaluations = Evaluator(
+        reader,
+        attempt.session,
+        builder_of(asset).counter(attempt) if asset else None,
+        has_new_rows=bool(built and isinstance(built.update, RowsUpdate)),
+        only_checks=attempt.execution.run.trigger is Trigger.CHECK,
+        sifted=built.sifted if built else {},
+        quarantine=built.quarantine.version.entry if built and built.quarantine else None,
+    ).run(attempt.checks)
+    for each in evaluations:
+        attempt.reads += each.reads
+        attempt.log(messages.outcome(each))
+        if isinstance(each.cause, PermissionDenied):
+            attempt.refusals.append(each.cause)
+    return tuple(evaluations)
+
+
+def _verdict(
+    attempt: Attempt, evaluations: Sequence[CheckEvaluation]
+) -> tuple[Verdict, str | None]:
+    """What becomes of the staged table, and the check that stopped the task, if one did."""
     verdict, cause = verdicts.verdict(evaluations)
-    if overdue and not (isinstance(overdue, TimedOut) and _is_last(attempt) and cause):
+    overdue, is_last = attempt.watchdog.reason(), attempt.number >= attempt.step.max_attempts
+    if overdue and not (isinstance(overdue, TimedOut) and is_last and cause):
         raise overdue
-    if overdue or (cause and options.atomic):  # checks that were cut short are still recorded
+    # Checks that were cut short are still recorded.
+    if overdue or (cause and attempt.execution.run.options.atomic):
         verdict = Verdict.WITHHOLD
-    made_from = None if attempt.reads_undeclared else made_from
-    made = Provenance(made_from, None if cause else _checked_from(reader, attempt, evaluations))
-    mark = attempt.mark(cause.check.name if cause else None)
-    writes = [Write(built.staged, verdict, mark, made)]
-    if built.quarantine and verdict is not Verdict.WITHHOLD:
-        writes.append(Write(built.quarantine, Verdict.PUBLISH, attempt.mark()))
-    elif built.quarantine and built.quarantine.rows_written:  # saved, for `check rows`
-        writes.append(Write(built.quarantine, Verdict.WITHHOLD, attempt.mark()))
-    return TaskResult(attempt, tuple(evaluations), tuple(writes), is_skipped=is_unchanged)
+    return verdict, cause.check.name if cause else None
+
+
+def _quarantine(attempt: Attempt, update: TableUpdate | None, verdict: Verdict) -> Iterator[Write]:
+    if update and verdict is not Verdict.WITHHOLD:
+        yield Write(update, Verdict.PUBLISH, attempt.mark())
+    elif update and update.rows_written:  # saved, for `check rows`
+        yield Write(update, Verdict.WITHHOLD, attempt.mark())
 
 
 def _source(attempt: Attempt) -> TaskResult:
@@ -105,7 +139,7 @@ def _source(attempt: Attempt) -> TaskResult:
             f"{scope.environment.flag}`."
         )
     reader = attempt.reader(is_check=True)
-    evaluations = tuple(evaluation.run_checks(attempt, reader, None))
+    evaluations = _audit(attempt, reader, None)
     result = TaskResult(attempt, evaluations)
     if result.fails or only_checks:
         return result
@@ -114,18 +148,6 @@ def _source(attempt: Attempt) -> TaskResult:
         return replace(result, writes=(Write(staged, Verdict.PUBLISH, attempt.mark()),))
     seen = reader.table(attempt.step.asset).pins
     return replace(result, pins={k: p for k, p in seen.items() if k not in execution.assets})
-
-
-def _checked_from(
-    reader: Reader, attempt: Attempt, evaluations: list[verdicts.CheckEvaluation]
-) -> str | None:
-    if any(evaluation.error for evaluation in evaluations):
-        return None
-    return provenance.of_checks(reader, attempt.checks)
-
-
-def _is_last(attempt: Attempt) -> bool:
-    return attempt.number >= attempt.step.max_attempts
 
 
 def _is_own(mark: entries.Mark, attempt: Attempt) -> bool:

@@ -6,19 +6,17 @@ from dataclasses import dataclass, field
 import msgspec
 
 from lakana import clock, names
-from lakana.access import refusals
 from lakana.attempts import Attempt, Execution
 from lakana.checks.verdicts import CheckEvaluation
 from lakana.errors import Conflict
 from lakana.history import events, runs
-from lakana.history.events import Event
 from lakana.history.runs import TaskEntry
 from lakana.lake.state import Transaction
 from lakana.results.runs import Outcome, TaskStatus
 from lakana.runs import lifecycle, messages
 from lakana.tables import entries
 from lakana.tables.staging import Pin
-from lakana.write.commit import AppliedUpdate, Verdict, Write, publish
+from lakana.write.commit import AppliedUpdate, Write, commit
 
 
 class EndedAlready(Conflict):
@@ -27,6 +25,8 @@ class EndedAlready(Conflict):
 
 @dataclass(frozen=True)
 class TaskResult:
+    """How an attempt ended, before that is committed."""
+
     attempt: Attempt
     evaluations: tuple[CheckEvaluation, ...] = ()
     writes: tuple[Write, ...] = ()
@@ -41,7 +41,7 @@ class TaskResult:
         return any(evaluation.stops_the_task for evaluation in self.evaluations)
 
 
-def commit(execution: Execution, conclusions: Sequence[TaskResult]) -> list[TaskEntry]:
+def publish(execution: Execution, conclusions: Sequence[TaskResult]) -> list[TaskEntry]:
     writes = [write for result in conclusions for write in result.writes]
 
     def record(transaction: Transaction, all_applied: Sequence[AppliedUpdate]) -> list[TaskEntry]:
@@ -52,10 +52,7 @@ def commit(execution: Execution, conclusions: Sequence[TaskResult]) -> list[Task
             for result, own in zip(conclusions, landed, strict=True)
         ]
 
-    tasks = publish(execution.scope.environment, writes, record, execution.engine.copies)
-    added = (file for w in writes if w.staged.change for file in w.staged.change.added)
-    execution.engine.uploaded({file.path: file.size for file in added})
-    return tasks
+    return commit(execution.scope, writes, record, execution.engine)
 
 
 def defer(result: TaskResult) -> TaskEntry:
@@ -64,42 +61,20 @@ def defer(result: TaskResult) -> TaskEntry:
     return _task(result, None)
 
 
-def record_log(transaction: Transaction, attempt: Attempt, last: str | None) -> None:
-    run = attempt.execution.run
-    lines = [*attempt.lines, *([(clock.now(), last)] if last else [])]
-    for number, (logged_at, message) in enumerate(lines, attempt.lines_recorded):
-        transaction.record(
-            "task_logs",
-            run_id=run.id,
-            asset=attempt.step.asset,
-            attempt=attempt.number,
-            line=number,
-            message=message,
-            run_as=run.actor.name,
-            triggered_by=run.triggered_by,
-            logged_at=logged_at,
-        )
-    for refusal in attempt.refusals:
-        who, table = run.actor.name, attempt.step.asset
-        refusals.record(transaction, who, table, refusal, operation="task", run_id=run.id)
-
-
 def _record(
     transaction: Transaction, result: TaskResult, applied: AppliedUpdate | None
 ) -> TaskEntry:
     attempt, claim = result.attempt, result.attempt.execution.claim
-    lifecycle.require(transaction.state, claim)
+    claim.require(transaction.state)
     if runs.task_of(transaction.state, claim.run, attempt.step).status.is_final:
         raise EndedAlready(f"The task {attempt.step.asset} has ended already.")
     attempt.watchdog.check()  # an abandoned attempt that wakes later publishes nothing
     task = lifecycle.set_task(transaction, claim, attempt.step, _task(result, applied))
     for evaluation in result.evaluations:
         _record_evaluation(transaction, attempt, evaluation, task, applied)
-    if applied:
-        _audit(transaction, result, applied)
     events.count_reads(transaction, claim.run.actor.name, attempt.reads, attempt.step.asset)
     written = "" if task.rows_written is None else f", {names.counted(task.rows_written, 'row')}"
-    record_log(transaction, attempt, task.error_message or f"The task {task.status}{written}.")
+    attempt.record_log(transaction, task.error_message or f"The task {task.status}{written}.")
     return task
 
 
@@ -120,7 +95,7 @@ def _task(result: TaskResult, applied: AppliedUpdate | None) -> TaskEntry:
         attempt.number,
         started_at=attempt.started_at,
         finished_at=clock.now(),
-        rows_written=result.writes[0].staged.rows_written if result.writes else None,
+        rows_written=result.writes[0].update.rows_written if result.writes else None,
         table_id=table.id if table else None,
         snapshot_id=published.snapshot_id if published else None,
         row_count=published.row_count if published else None,
@@ -170,24 +145,3 @@ def _record_evaluation(
             accepted=False,
             recorded_at=evaluation.finished_at,
         )
-
-
-def _audit(transaction: Transaction, result: TaskResult, applied: AppliedUpdate) -> None:
-    write, run = result.writes[0], result.attempt.execution.run
-    if write.verdict is Verdict.WITHHOLD:
-        event = Event.TABLE_ROLLED_BACK
-    elif write.verdict is Verdict.PUBLISH_AS_KEPT:
-        event = Event.TABLE_KEPT
-    elif write.verdict is Verdict.PUBLISH and applied.before and applied.before.kept:
-        event = Event.TABLE_KEPT_CLEARED
-    else:
-        return
-    events.audit(
-        transaction,
-        event,
-        run.actor.name,
-        write.staged.target.name,
-        run_id=run.id,
-        check=write.mark.check if write.mark else None,
-        rollback_outcome=applied.rollback,
-    )

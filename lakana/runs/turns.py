@@ -6,19 +6,17 @@ from contextlib import suppress
 from dataclasses import replace
 
 from lakana import maintenance, names, storage
-from lakana.access import callers
 from lakana.access.scope import Scope
 from lakana.attempts import Execution
 from lakana.engines.duck import Engine
 from lakana.errors import LakanaError, Unavailable
 from lakana.external import catalog_tables, mirroring, sources
 from lakana.history import deployments, fold, jobs, runs
-from lakana.history.runs import RunEntry
+from lakana.history.runs import Claim, LeaseLost, RunEntry
 from lakana.lake.state import Transaction
 from lakana.results.runs import RunStatus, TaskKind
-from lakana.runs import lifecycle, planning
+from lakana.runs import building, lifecycle, planning
 from lakana.runs.executor import Control, Executor
-from lakana.runs.lifecycle import Claim, LeaseLost
 from lakana.tables.entries import TABLES
 from lakana.tables.staging import Pin
 
@@ -60,10 +58,11 @@ def execute(scope: Scope, claim: Claim, control: Control) -> RunStatus | None:
 
 def _prepare(scope: Scope, claim: Claim) -> Execution:
     environment, run = scope.environment, claim.run
-    if lifecycle.require(environment.log.state, claim).takeovers > _MOST_TAKEOVERS:
+    if claim.require(environment.log.state).takeovers > _MOST_TAKEOVERS:
         raise LakanaError(f"{_MOST_TAKEOVERS} workers were lost on this run. See their output.")
     manifest = deployments.load_version(environment, run.project_version_id or "").manifest
-    scope = replace(scope, caller=callers.resolve(environment.lake.refresh(), run.actor))
+    scope = scope.acting_as(run.actor, environment.lake.refresh())
+    building.require_known(manifest)
     folders = []
     if scope.rights.sees_everything:
         folders += [f"{environment.folder}/tables", *sources.folders(scope, manifest.sources)]
@@ -101,7 +100,7 @@ def _maintain(execution: Execution) -> None:
 
 def _fail(scope: Scope, claim: Claim, message: str) -> RunStatus:
     def decide(transaction: Transaction) -> RunStatus:
-        lifecycle.require(transaction.state, claim)
+        claim.require(transaction.state)
         return lifecycle.end(transaction, claim.run.id, RunStatus.FAILED, message)
 
     return scope.environment.log.commit(decide)

@@ -34,3 +34,9 @@ def files(locations: Iterable[str]) -> str:
 def subquery(query: str) -> str:
     """The line break keeps a closing comment from swallowing the bracket."""
     return f"({query}\n)"
+
+
+def same(columns: Iterable[str]) -> str:
+    """A condition: the rows `old` and `new` agree in these columns, NULLs included."""
+    quoted = map(identifier, columns)
+    return " AND ".join(f"old.{name} IS NOT DISTINCT FROM new.{name}" for name in quoted)

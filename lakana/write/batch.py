@@ -1,13 +1,12 @@
-"""Staging a query's rows: in place of a table's, after them, or merged into them."""
+"""A batch: new rows in a table's next schema, and writing them as its staged update."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 
 from lakana.engines import writing
 from lakana.engines.duck import Session
 from lakana.engines.plan import Plan
-from lakana.materializations import merge as increments
-from lakana.project.manifest import Lookback
 from lakana.results.tables import Column
 from lakana.sql import quoting
 from lakana.sql.query import Query
@@ -15,82 +14,156 @@ from lakana.tables import evolution, partitioning, schema, types
 from lakana.tables.change import Change
 from lakana.tables.entries import View
 from lakana.tables.evolution import SchemaChangePolicy
+from lakana.tables.metadata import PartitionSpec
 from lakana.tables.partitioning import PartitionBy
 from lakana.tables.scan import Scan
-from lakana.tables.schema import Field, Schema
-from lakana.write.updates import TableUpdate, Target
+from lakana.tables.schema import Field, Schema, Type
+from lakana.write import merging
+from lakana.write.updates import DefinitionUpdate, OnConflict, RowsUpdate, TableUpdate, Target
 
 
 @dataclass(frozen=True)
 class WriteSpec:
+    """How rows are written to a table."""
+
     policy: SchemaChangePolicy | None = None
-    """None replaces the table's rows."""
-    incremental_key: str | None = None
-    unique_key: tuple[str, ...] = ()
-    lookback: Lookback = Lookback()  # noqa: RUF009 (it is frozen)
+    """The rules for joining the table's rows. With None, they are replaced."""
+    on_conflict: OnConflict = OnConflict.OVERWRITE
     partition_by: PartitionBy | None = None
     docs: Mapping[str, str] | None = None
-    properties: Mapping[str, str | None] | None = None
-    sieve: Callable[[Plan, Scan], Plan] | None = None
-    """From the new rows and the standing ones, to the new rows that may be written."""
+    properties: Mapping[str, str | None] = field(default_factory=dict)
+
+    def columns(self, target: Target, incoming: Sequence[types.Incoming]) -> Schema:
+        """The table's schema once rows with these columns are written."""
+        table, policy = target.metadata, self.policy if self.policy and target.existing else None
+        old = table.schema() if table.schemas else None
+        return evolution.evolve(old, table.last_column_id, incoming, policy, self.docs)
 
 
-def stage_rows(session: Session, target: Target, plan: Plan, how: WriteSpec) -> TableUpdate:
-    table, existing = target.metadata, target.existing if how.policy else None
+@dataclass(frozen=True)
+class Since:
+    """Where an increment begins: the rows whose `column` is `operator` to `value`."""
+
+    column: str
+    operator: str = ">"
+    value: str | None = None
+    """As text. With None, every row is new."""
+    type: Type = "string"
+
+    @property
+    def null_message(self) -> str:
+        return (
+            f"The column {self.column!r} is the incremental_key, and a row has NULL in it. "
+            "Filter such rows out, or fill it in."
+        )
+
+
+@dataclass(frozen=True)
+class Batch(ABC):
+    """Rows that have just `columns`. Each step runs on DuckDB, unless their own engine has it."""
+
+    session: Session
+    target: Target
+    spec: WriteSpec
+    columns: Schema
+    _: KW_ONLY
+    state: Mapping[str, str | None] = field(default_factory=dict)
+    """What to record with the rows, to be `Target.state` in the next run."""
+
+    @property
+    @abstractmethod
+    def plan(self) -> Plan:
+        """The rows, for DuckDB."""
+
+    @property
+    def existing(self) -> Scan | None:
+        """The rows that these join, in the same columns. None if they replace the table's."""
+        rows = self.target.existing if self.spec.policy else None
+        if rows and rows.schema.fields != self.columns.fields:
+            # By field id, so that a dropped column stays dropped.
+            return Scan(self.columns, rows.files, rows.deletes)
+        return rows
+
+    @property
+    def partitioning(self) -> PartitionSpec:
+        return partitioning.spec_for(self.target.metadata, self.columns, self.spec.partition_by)
+
+    def with_rows(self, plan: Plan) -> "Batch":
+        """A batch of other rows, which have the same columns."""
+        return _Planned(self.session, self.target, self.spec, self.columns, plan, state=self.state)
+
+    def since(self, since: Since) -> "Batch":
+        name = quoting.identifier(self.columns.column(since.column, "incremental_key").name)
+        is_new = "true"
+        if self.existing and since.value is not None:
+            # A plain comparison, which DuckDB pushes down to the scans of the query's inputs.
+            start = merging.constant(since.type, since.value)
+            is_new = f"{name} {since.operator} {start} OR {name} IS NULL"
+        checked = f"coalesce({name}, error({quoting.text(since.null_message)}))"
+        sql = f"SELECT * REPLACE ({checked} AS {name}) FROM ({self.plan.sql}) WHERE {is_new}"
+        return self.with_rows(self.plan.selecting(sql))
+
+    def merge(self, key: Sequence[str]) -> TableUpdate:
+        """Stage the rows in place of those that have their key."""
+        rows, removed, carried = merging.merged(
+            self.session, self.plan, self.columns, self.existing, key
+        )
+        return self.with_rows(rows).write(removed, carried)
+
+    def write(self, removed: frozenset[str] = frozenset(), carried: int = 0) -> TableUpdate:
+        """Stage the rows in place of the files `removed`, from which `carried` of them come."""
+        session, target, rows = self.session, self.target, self.plan
+        old = target.existing if self.spec.policy else None
+        is_whole = not old
+        if old and any(_retyped(f, old.schema.find(f.name)) for f in self.columns.fields):
+            is_whole, (rows, carried) = True, _after_the_existing(session, rows, old, self.columns)
+        sql, spec = session.use(writing.writing_to(rows, target.location)), self.partitioning
+        added = writing.write_files(session, sql, self.columns, spec, target.location, target.stage)
+        change = Change(
+            self.columns, spec, added, removed, is_whole, is_exact=True, state=self.state
+        )
+        return self._update(change, sum(file.rows for file in added) - carried)
+
+    def _update(self, change: Change, rows: int) -> TableUpdate:
+        """A change that would leave all as it is makes no snapshot."""
+        target, table, spec = self.target, self.target.metadata, self.spec
+        if (
+            spec.policy
+            and table.current
+            and target.existing
+            and not (change.added or change.removed)
+            and change.schema.fields == target.existing.schema.fields
+            and change.spec.spec_id == table.default_spec_id
+            and all(target.state.get(key) == value for key, value in change.state.items())
+        ):
+            return TableUpdate(target, properties=spec.properties, rows_written=rows)
+        return RowsUpdate(
+            target, change, spec.on_conflict, properties=spec.properties, rows_written=rows
+        )
+
+
+@dataclass(frozen=True)
+class _Planned(Batch):
+    rows: Plan
+
+    @property
+    def plan(self) -> Plan:
+        return self.rows
+
+
+def conform(session: Session, target: Target, plan: Plan, spec: WriteSpec) -> Batch:
+    """A query's rows as a batch: in the columns and types that the table will have."""
     incoming = session.columns(session.use(plan))
-    old = table.schema() if table.schemas else None
-    columns = evolution.evolve(
-        old, table.last_column_id, incoming, how.policy if existing else None, how.docs
-    )
-    spec = partitioning.spec_for(table, columns, how.partition_by)
-    given = {column.name.lower(): column for column in incoming}
+    columns, given = spec.columns(target, incoming), {c.name.lower(): c for c in incoming}
     selected = ", ".join(_value(field, given.get(field.name.lower())) for field in columns.fields)
-    batch = plan.selecting(f"SELECT {selected} FROM {quoting.subquery(plan.sql)}")
-    # The standing rows under the new schema: by field id, so that a dropped column stays dropped.
-    before = existing
-    if existing and existing.schema.fields != columns.fields:
-        before = Scan(columns, existing.files, existing.deletes)
-    if how.incremental_key:
-        lookback = how.lookback if how.unique_key else None
-        batch = increments.newer(session, batch, columns, before, how.incremental_key, lookback)
-    if how.sieve:
-        batch = how.sieve(batch, before or Scan(columns))
-    removed: frozenset[str] = frozenset()
-    carried = 0
-    if how.unique_key:
-        batch, removed, carried = increments.merged(session, batch, columns, before, how.unique_key)
-    rewritten = bool(
-        existing and any(_retyped(f, existing.schema.find(f.name)) for f in columns.fields)
-    )
-    if existing and rewritten:
-        batch, carried = _after_the_standing_rows(session, batch, existing, columns)
-    sql = session.use(writing.writing_to(batch, target.location))
-    added = writing.write_files(session, sql, columns, spec, target.location, target.stage)
-    change = Change(columns, spec, added, removed, not existing or rewritten, is_exact=True)
-    return TableUpdate(
-        target,
-        None if existing and adds_nothing(target, change) else change,
-        properties=how.properties,
-        rows_written=sum(file.rows for file in added) - carried,
-        is_increment=how.policy is not None,
-    )
-
-
-def adds_nothing(target: Target, change: Change) -> bool:
-    table = target.metadata
-    return bool(
-        table.current
-        and target.existing
-        and not (change.added or change.removed)
-        and change.schema.fields == target.existing.schema.fields
-        and change.spec.spec_id == table.default_spec_id
-    )
+    rows = plan.selecting(f"SELECT {selected} FROM {quoting.subquery(plan.sql)}")
+    return _Planned(session, target, spec, columns, rows)
 
 
 def stage_view(
-    session: Session, target: Target, query: Query, plan: Plan, how: WriteSpec
+    session: Session, target: Target, query: Query, plan: Plan, spec: WriteSpec
 ) -> TableUpdate:
-    docs = {name.lower(): doc for name, doc in (how.docs or {}).items()}
+    docs = {name.lower(): doc for name, doc in (spec.docs or {}).items()}
     # Made a view here as it will be for its readers, since some queries cannot be one.
     as_view = Plan('FROM "lakana.".view', {**plan.relations, ("lakana.", "view"): plan.sql})
     session.use(as_view.reaching(plan.files, *plan.folders))
@@ -98,7 +171,7 @@ def stage_view(
         Column(column.name, schema.describe(column.type), True, docs.get(column.name.lower()))
         for column in types.incoming(*session.describe(plan.sql), stored=False)
     )
-    return TableUpdate(target, view=View(query, columns), properties=how.properties)
+    return DefinitionUpdate(target, View(query, columns), properties=spec.properties)
 
 
 def _value(field: Field, given: types.Incoming | None) -> str:
@@ -121,7 +194,7 @@ def _retyped(new: Field, old: Field | None) -> bool:
     )
 
 
-def _after_the_standing_rows(
+def _after_the_existing(
     session: Session, batch: Plan, existing: Scan, columns: Schema
 ) -> tuple[Plan, int]:
     old = session.engine.scanning(existing)

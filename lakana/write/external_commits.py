@@ -18,7 +18,7 @@ from lakana.tables import entries, manifests, scan, staging
 from lakana.tables.entries import TABLES
 from lakana.tables.metadata import WITHHELD, Metadata, Snapshot
 from lakana.tables.staging import CommitConflict
-from lakana.write.updates import TableUpdate, Target
+from lakana.write.updates import MetadataUpdate, TableUpdate, Target
 
 _THREADS = 16
 
@@ -56,7 +56,7 @@ def staged(scope: Scope, target: Target, table: Metadata, opened: Mapping[str, i
         target = with_fields(target, stage=f"{began:013}-{clock.new_id()}")
     staging.require_intact(scope.state, target.stage)
     added = sum(int(snapshot.summary.get("added-records", 0)) for snapshot in new)
-    return TableUpdate(target, revised=table, rows_written=added if new else None)
+    return MetadataUpdate(target, table, rows_written=added if new else None)
 
 
 def rename(scope: Scope, old: str, new: str) -> None:

@@ -1,7 +1,6 @@
 """Registering an external table. Only its location and its columns enter the lake."""
 
 import os
-import re
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -18,7 +17,7 @@ from lakana.tables import entries, schema, staging, types
 from lakana.tables.entries import External, TableEntry
 from lakana.tables.scan import Scan
 from lakana.write import manual_writes
-from lakana.write.updates import TableUpdate, Target
+from lakana.write.updates import DefinitionUpdate, TableUpdate, Target
 
 
 def register(scope: Scope, name: str, location: str, format: str) -> Written:
@@ -31,11 +30,11 @@ def register(scope: Scope, name: str, location: str, format: str) -> Written:
 
     def stage(_: Scope, target: Target) -> tuple[TableUpdate, Sequence[TableEntry]]:
         _require_new(target)
-        return TableUpdate(target, external=where), ()
+        return DefinitionUpdate(target, where), ()
 
     scope = scope if scope.environment.exists else scope.with_lake()
     details = {"location": where.location, "format": format}
-    return manual_writes.commit(scope, name, stage, Event.TABLE_CREATED, engine=None, **details)
+    return manual_writes.apply(scope, name, stage, Event.TABLE_CREATED, engine=None, **details)
 
 
 def _require_new(target: Target) -> None:
@@ -47,12 +46,12 @@ def _require_new(target: Target) -> None:
 def _resolved(location: str) -> str:
     """With no link left in it, so that what was allowed cannot be pointed elsewhere later."""
     path = storage.local(location).rstrip("/")
-    if re.fullmatch(r"s3://[\w.-]+(/.*)?", path) and ".." not in path.split("/"):
+    if storage.names_a_bucket(path) and ".." not in path.split("/"):
         return path
     if not os.path.isabs(path) or "\0" in path:
         raise ValidationError(
             f"{location!r} is not a location that Lakana reads. "
-            "Give an absolute path or s3://bucket/prefix."
+            f"Give an absolute path or {storage.address_forms()}."
         )
     fixed = locations.fixed_part(path)
     return os.path.realpath(fixed) + path.removeprefix(fixed)

@@ -25,8 +25,8 @@ from lakana.tables.entries import TableEntry, View
 from lakana.tables.evolution import Absent, SchemaChangePolicy
 from lakana.tables.schema import Schema
 from lakana.write import inputs, manual_writes
-from lakana.write.batch import WriteSpec, stage_rows, stage_view
-from lakana.write.updates import TableUpdate, Target
+from lakana.write.batch import WriteSpec, conform, stage_view
+from lakana.write.updates import DefinitionUpdate, OnConflict, TableUpdate, Target
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -43,7 +43,7 @@ def from_query(
 
     def source(reader: Reader, target: Target) -> Reading:
         if mode is WriteMode.VIEW:  # so that a view which would read itself is found out now
-            own = TableUpdate(target, view=View(query, ())).version
+            own = DefinitionUpdate(target, View(query, ())).version
             reader = replace(reader, versions={names.key(name): own})
         reading = failing_rows.resolving(reader, query).query(query)
         if mode is WriteMode.REPLACE and names.key(name) in map(names.key, reading.under_policy):
@@ -123,9 +123,9 @@ def _write(
             require_fit(target, mode)
             reading = watchdog.run(lambda: source(Reader(scope, engine, watchdog), target))
             staged = watchdog.run(lambda: _stage(session, target, reading, mode, query))
-            return staged, [] if staged.view else list(reading.tables.values())
+            return staged, [] if mode is WriteMode.VIEW else list(reading.tables.values())
 
-        return manual_writes.commit(
+        return manual_writes.apply(
             scope, name, stage, Event.TABLE_WRITTEN, engine=engine, mode=mode
         )
 
@@ -148,12 +148,7 @@ def _stage(
 ) -> TableUpdate:
     if query and mode is WriteMode.VIEW:
         return stage_view(session, target, query, reading.plan, WriteSpec())
-    reads_itself = names.key(target.name) in reading.tables
-    if mode is WriteMode.APPEND:
-        return replace(
-            stage_rows(session, target, reading.plan, WriteSpec(APPENDING)),
-            is_blind=not reads_itself,
-        )
-    return replace(
-        stage_rows(session, target, reading.plan, WriteSpec()), is_increment=reads_itself
-    )
+    spec = WriteSpec(APPENDING, OnConflict.APPEND) if mode is WriteMode.APPEND else WriteSpec()
+    if names.key(target.name) in reading.tables:
+        spec = replace(spec, on_conflict=OnConflict.REBUILD)
+    return conform(session, target, reading.plan, spec).write()

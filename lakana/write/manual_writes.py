@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from msgspec.structs import asdict
@@ -20,8 +20,8 @@ from lakana.results.tables import Written
 from lakana.tables import staging
 from lakana.tables.entries import TABLES, TableEntry
 from lakana.tables.staging import CommitConflict
-from lakana.write.commit import AppliedUpdate, Write, publish
-from lakana.write.updates import TableUpdate, Target
+from lakana.write.commit import AppliedUpdate, Write, commit
+from lakana.write.updates import MetadataUpdate, TableUpdate, Target
 
 Stage = Callable[[Scope, Target], tuple[TableUpdate, Sequence[TableEntry]]]
 """Stages the table's next state, and gives the tables that it read for that."""
@@ -29,7 +29,7 @@ Stage = Callable[[Scope, Target], tuple[TableUpdate, Sequence[TableEntry]]]
 _TRIES = 20
 
 
-def commit(
+def apply(
     scope: Scope,
     name: str,
     stage: Stage,
@@ -38,13 +38,13 @@ def commit(
     engine: Engine | None = None,
     **details: object,
 ) -> Written:
-    """Stage and publish, and do both again if someone else's commit comes between."""
+    """Stage and commit, and do both again if someone else's commit comes between."""
     environment = scope.environment
     for attempt in range(1, _TRIES + 1):
         try:
             staged, read = _staged(scope, name, stage)
-            record = partial(_record, scope, event, {"rows": staged.rows_written, **details}, read)
-            entry = publish(environment, [Write(staged)], record, engine.copies if engine else None)
+            write = Write(staged, event=event, details={"rows": staged.rows_written, **details})
+            entry = commit(scope, [write], partial(_record, scope, read), engine)
             break
         except (CommitConflict, storage.Missing):
             time.sleep(random.uniform(0, 0.02 * attempt))
@@ -68,10 +68,10 @@ def restore(scope: Scope, name: str, snapshot_id: int) -> Written:
             raise NotFound(f"{name} has no snapshot {snapshot_id}, or it has expired. {history}")
         if not table.was_published(snapshot):
             raise Conflict(f"The snapshot {snapshot_id} of {name} was never published. {history}")
-        return TableUpdate(target, revised=table.with_current(snapshot, table.next_timestamp())), ()
+        return MetadataUpdate(target, table.with_current(snapshot, table.next_timestamp())), ()
 
     scope.table(name, Action.WRITE_TABLE)
-    return commit(scope, name, stage, Event.TABLE_RESTORED)
+    return apply(scope, name, stage, Event.TABLE_RESTORED)
 
 
 def delete(scope: Scope, name: str) -> TableEntry:
@@ -98,18 +98,13 @@ def _staged(scope: Scope, name: str, stage: Stage) -> tuple[TableUpdate, Sequenc
 
 def _record(
     scope: Scope,
-    event: Event,
-    details: Mapping[str, object],
     read: Sequence[TableEntry],
     transaction: Transaction,
-    all_applied: Sequence[AppliedUpdate],
+    applied: Sequence[AppliedUpdate],
 ) -> TableEntry:
-    entry, caller = all_applied[0].after, scope.caller.name
-    assert entry
-    scope.at(transaction.state).rights.require_write(entry.name)
-    events.audit(transaction, event, caller, entry.name, snapshot_id=entry.snapshot_id, **details)
-    events.count_reads(transaction, caller, read)
-    return entry
+    events.count_reads(transaction, scope.caller.name, read)
+    assert applied[0].after
+    return applied[0].after
 
 
 def _warnings(scope: Scope, entry: TableEntry) -> tuple[str, ...]:

@@ -2,7 +2,8 @@
 
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field
+from enum import Enum, auto
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -13,14 +14,17 @@ from lakana.errors import Conflict
 from lakana.lake.lake import Environment
 from lakana.results.tables import TableKind
 from lakana.tables import entries, metadata, scan
-from lakana.tables.change import Change
+from lakana.tables.change import Change, add_snapshot, revise
 from lakana.tables.entries import ArtifactVersion, External, TableEntry, TableVersion, View
-from lakana.tables.metadata import Metadata
+from lakana.tables.manifests import DataFile
+from lakana.tables.metadata import FAILED_CHECK_TAG, RUN_ID, WITHHELD, Metadata
 from lakana.tables.scan import Scan
 
 
 @dataclass(frozen=True)
 class Target:
+    """A table as a write found it."""
+
     environment: Environment
     stage: str
     entry: TableEntry
@@ -48,7 +52,7 @@ class Target:
 
     @property
     def location(self) -> str:
-        """In this environment, even for a clone whose older files lie in another."""
+        """Where its new files go: in this environment, even if a clone's older ones do not."""
         return storage.uri(entries.folder_of(self.environment, self.entry.id))
 
     @cached_property
@@ -64,57 +68,169 @@ class Target:
             return None
         return scan.scan_of(self.name, self.metadata)
 
+    @property
+    def state(self) -> Mapping[str, str]:
+        """What its builder and materialization recorded with the published rows."""
+        snapshot = None if self.entry.not_published else self.metadata.current
+        return snapshot.state if snapshot else {}
+
+    def revised(self, table: Metadata, files: "Files") -> tuple[TableEntry, "Files"]:
+        """Its entry once it has this metadata, and the files to write for that."""
+        revision = revise(table, self.stage, files)
+        return self.entry.pointing_to(revision.location, table), revision.files
+
+
+class OnConflict(Enum):
+    """What becomes of staged rows if someone else changed the table's rows meanwhile."""
+
+    OVERWRITE = auto()
+    APPEND = auto()
+    """For rows that read nothing of the table and have no checks."""
+    REBUILD = auto()
+
+
+Files = dict[str, bytes]
+
 
 @dataclass(frozen=True)
 class TableUpdate:
-    """With no `change`, `revised`, `view`, `external` or `artifact`, the table as it stands."""
+    """A table's next state, to which nothing points yet. This base leaves its rows as they are."""
 
     target: Target
-    change: Change | None = None
-    revised: Metadata | None = None
-    """The whole of the next metadata, which holds only if the pointer has not moved."""
-    view: View | None = None
-    external: External | None = None
-    artifact: ArtifactVersion | None = None
-    properties: Mapping[str, str | None] | None = None
+    _: KW_ONLY
+    properties: Mapping[str, str | None] = field(default_factory=dict)
     """Table properties to set or, with None, to remove. `comment` is the description."""
     rows_written: int | None = None
-    is_increment: bool = False
-    """It depends on the table as it stood, even if it replaces all the files."""
-    is_blind: bool = False
-    """An append that read nothing of the table and has no checks, so others may come between."""
 
-    def without_snapshots(self, entry: TableEntry) -> TableEntry | None:
-        """The entry as this leaves it, if this is no Iceberg table."""
-        if not (self.view or self.external or self.artifact):
-            return None
-        kind = TableKind.VIEW if self.view else TableKind.EXTERNAL
-        return TableEntry(
-            entry.name,
-            entry.id,
-            TableKind.ARTIFACT if self.artifact else kind,
-            description=(self.properties or {}).get("comment", entry.description),
-            view=self.view,
-            external=self.external,
-            artifact=self.artifact,
-            kept=entry.kept,
-        )
+    @property
+    def added(self) -> tuple[DataFile, ...]:
+        return ()
+
+    @property
+    def keeps_rows(self) -> bool:
+        """Whether a new snapshot of this update only compacts the last."""
+        return False
 
     @cached_property
     def version(self) -> TableVersion:
         """The table as it would be published."""
-        entry = replace(self.target.entry, kept=None, not_published=None)
-        if other := self.without_snapshots(entry):
-            return TableVersion(other)
-        if self.change is None:
-            return TableVersion(entry, self.target.existing)
-        existing = None if self.change.replaces_all else self.target.existing
+        return TableVersion(self._unmarked, self.target.existing)
+
+    def fits(self, now: Target, rows_moved: bool) -> bool:
+        """Whether what was checked is still what would be published, on top of a newer entry."""
+        return not rows_moved
+
+    def applied_to(self, now: Target, summary: Mapping[str, str]) -> tuple[TableEntry, Files]:
+        """The entry that publishes this, and the metadata files that it needs."""
+        return self._revised(now, now.metadata, {})
+
+    def _revised(self, now: Target, table: Metadata, files: Files) -> tuple[TableEntry, Files]:
+        merged = {**table.properties, **self.properties}
+        properties = {key: value for key, value in merged.items() if value is not None}
+        if properties != table.properties:
+            table = replace(table, properties=properties)
+        return (now.entry, {}) if table is now.metadata else now.revised(table, files)
+
+    @property
+    def _unmarked(self) -> TableEntry:
+        return replace(self.target.entry, kept=None, not_published=None)
+
+
+@dataclass(frozen=True)
+class RowsUpdate(TableUpdate):
+    """A new snapshot."""
+
+    change: Change
+    on_conflict: OnConflict = OnConflict.OVERWRITE
+
+    @property
+    def added(self) -> tuple[DataFile, ...]:
+        return self.change.added
+
+    @property
+    def keeps_rows(self) -> bool:
+        return self.change.keeps_rows
+
+    @cached_property
+    def version(self) -> TableVersion:
         entry = replace(
-            entry,
+            self._unmarked,
             kind=TableKind.TABLE,
             view=None,
             artifact=None,
             snapshot_id=self.change.snapshot_id,
             altered_schema_id=None,
         )
+        existing = None if self.change.replaces_all else self.target.existing
         return TableVersion(entry, self.change.applied_to(existing))
+
+    def fits(self, now: Target, rows_moved: bool) -> bool:
+        if not self.ids_agree(now):
+            return False
+        if not rows_moved:
+            return True
+        if self.change.replaces_all:
+            return self.on_conflict is OnConflict.OVERWRITE
+        if self.on_conflict is not OnConflict.APPEND or now.entry.kind is not TableKind.TABLE:
+            return False
+        known = (self.target.metadata.schema().fields, self.change.schema.fields)
+        return now.metadata.schema().fields in known
+
+    def ids_agree(self, now: Target) -> bool:
+        """Whether nobody has given out the field and spec ids that the staged files hold."""
+        began, table, change = self.target.metadata, now.metadata, self.change
+        columns_agree = (
+            change.schema.highest_id() <= began.last_column_id
+            or table.last_column_id == began.last_column_id
+            or any(schema.fields == change.schema.fields for schema in table.schemas)
+        )
+        specs = table.partition_specs
+        return columns_agree and (change.spec in specs or specs == began.partition_specs)
+
+    def applied_to(self, now: Target, summary: Mapping[str, str]) -> tuple[TableEntry, Files]:
+        return self._revised(now, *add_snapshot(now.metadata, self.change, now.stage, summary))
+
+    def tagged(self, now: Target, run_id: str, *, is_first: bool) -> tuple[TableEntry, Files]:
+        """As `applied_to`, but the snapshot is only a tag, which no reader of the table gets."""
+        summary, tag = {RUN_ID: run_id, WITHHELD: "true"}, FAILED_CHECK_TAG + run_id
+        table, files = add_snapshot(now.metadata, self.change, now.stage, summary, tag)
+        return self._revised(now, table, files) if is_first else now.revised(table, files)
+
+
+@dataclass(frozen=True)
+class MetadataUpdate(TableUpdate):
+    """The whole of the next metadata, which holds only if the table's entry has not changed."""
+
+    metadata: Metadata
+
+    def fits(self, now: Target, rows_moved: bool) -> bool:
+        return False
+
+    def applied_to(self, now: Target, summary: Mapping[str, str]) -> tuple[TableEntry, Files]:
+        return self._revised(now, self.metadata, {})
+
+
+@dataclass(frozen=True)
+class DefinitionUpdate(TableUpdate):
+    """A view, an external table or an artifact: all that there is of it stands in its entry."""
+
+    definition: View | External | ArtifactVersion
+
+    @cached_property
+    def version(self) -> TableVersion:
+        return TableVersion(self._defined(self._unmarked))
+
+    def fits(self, now: Target, rows_moved: bool) -> bool:
+        return isinstance(self.definition, View)
+
+    def applied_to(self, now: Target, summary: Mapping[str, str]) -> tuple[TableEntry, Files]:
+        return self._defined(now.entry), {}
+
+    def _defined(self, entry: TableEntry) -> TableEntry:
+        kind = _KINDS[type(self.definition)]
+        description = self.properties.get("comment", entry.description)
+        bare = TableEntry(entry.name, entry.id, kind, description=description, kept=entry.kept)
+        return replace(bare, **{kind.lower(): self.definition})
+
+
+_KINDS = {View: TableKind.VIEW, External: TableKind.EXTERNAL, ArtifactVersion: TableKind.ARTIFACT}

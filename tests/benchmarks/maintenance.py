@@ -11,7 +11,7 @@ from lakana.history.events import Event
 from lakana.tables import entries
 from lakana.tables.change import Change
 from lakana.write import manual_writes
-from lakana.write.updates import TableUpdate
+from lakana.write.updates import RowsUpdate
 from tests.benchmarks.harness import LAKANA, MIB, Contender, saved
 
 
@@ -35,11 +35,11 @@ def _many_files(bench, count):
         copies = tuple(replace(first, path=f"{first.path}.{n}") for n in range(count - 1))
         for copy in copies:
             shutil.copyfile(storage.local(first.path), storage.local(copy.path))
-        return TableUpdate(
+        return RowsUpdate(
             target, Change(target.metadata.schema(), target.metadata.spec(0), copies)
         ), ()
 
-    manual_writes.commit(scope, "s.t", stage, Event.TABLE_WRITTEN)
+    manual_writes.apply(scope, "s.t", stage, Event.TABLE_WRITTEN)
     flags = ("--keep-days=0", "--keep-last=1", "--older-than-hours=0")
 
     def results(output):

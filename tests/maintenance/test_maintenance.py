@@ -20,7 +20,7 @@ from lakana.storage.folder import FolderStore
 from lakana.tables import change, manifests
 from lakana.tables.staging import HOLDS
 from lakana.write import manual_writes
-from lakana.write.updates import TableUpdate
+from lakana.write.updates import MetadataUpdate
 from tests.support.faulty_store import Crash, FaultyStore
 from tests.support.outside import outside_rows, outside_table
 from tests.support.project import tuples
@@ -130,12 +130,12 @@ def delete_first_row(scope, target):
         snapshot, [*data, replace(last, content=1)]
     )
     scope.environment.lake.store.put({storage.local(p): content for p, content in written.items()})
-    return TableUpdate(target, revised=table), ()
+    return MetadataUpdate(target, table), ()
 
 
 def test_compaction_applies_position_deletes_and_drops_them(lake, client):
     client.tables.append(None, "s.t", pa.table({"id": [1, 2, 3]}))
-    manual_writes.commit(
+    manual_writes.apply(
         client._connection.scope(None), "s.t", delete_first_row, Event.TABLE_WRITTEN
     )
     assert ids(client) == [2, 3]

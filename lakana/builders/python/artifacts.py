@@ -6,17 +6,16 @@ from pathlib import Path
 from lakana.attempts import Attempt
 from lakana.errors import ValidationError
 from lakana.inspect import artifacts as reading
-from lakana.project.manifest import Asset
 from lakana.storage.folder import explained
 from lakana.tables import artifacts, entries
-from lakana.tables.entries import TableEntry
-from lakana.write.updates import TableUpdate, Target
+from lakana.tables.entries import ArtifactVersion, TableEntry
+from lakana.write.updates import Target
 
 _MAX_FILES = 10_000
 
 
-def stage(attempt: Attempt, asset: Asset, target: Target, path: Path, home: Path) -> TableUpdate:
-    """`home` is the function's output folder, in which the path must lie."""
+def store(attempt: Attempt, target: Target, path: Path, home: Path) -> ArtifactVersion:
+    """The version that holds the files at `path`, which must lie in the output folder `home`."""
     path = Path(os.path.normpath(path))
     if not path.is_relative_to(home):
         raise ValidationError(
@@ -40,7 +39,7 @@ def stage(attempt: Attempt, asset: Asset, target: Target, path: Path, home: Path
         previous=target.entry.artifact,
     )
     attempt.log(f"Stored version {version.number}.")
-    return TableUpdate(target, artifact=version, properties={"comment": asset.description})
+    return version
 
 
 def fetch(attempt: Attempt, entry: TableEntry, folder: Path) -> Path:

@@ -12,7 +12,6 @@ from lakana import names
 from lakana.attempts import Attempt
 from lakana.errors import LakanaError, Unavailable
 from lakana.lake.state import Transaction
-from lakana.runs import lifecycle, task_results
 
 _FIRST_LINES, _LAST_LINES, _LINE_CHARS = 2000, 200, 2000
 # A line is cut only after its secrets are hidden, so this much of it must hold any secret whole.
@@ -70,8 +69,8 @@ class TaskLog:
             return
 
         def record(transaction: Transaction) -> None:
-            lifecycle.require(transaction.state, attempt.execution.claim)
-            task_results.record_log(transaction, attempt, None)
+            attempt.execution.claim.require(transaction.state)
+            attempt.record_log(transaction, None)
 
         with suppress(Unavailable):
             attempt.scope.environment.log.commit(record)

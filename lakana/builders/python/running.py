@@ -14,7 +14,8 @@ from pathlib import Path
 
 from lakana import names, storage
 from lakana.access import secrets
-from lakana.attempts import Attempt, Built, WorthRetrying
+from lakana.attempts import Attempt, WorthRetrying
+from lakana.builders.builder import RowRequest
 from lakana.builders.python import artifacts as python_artifacts
 from lakana.builders.python import channel
 from lakana.builders.python import environment as python_environment
@@ -27,13 +28,14 @@ from lakana.errors import ValidationError
 from lakana.history import deployments
 from lakana.project.manifest import Asset, Materialize
 from lakana.results.tables import TableKind
-from lakana.runs import building
 from lakana.sql import quoting
 from lakana.storage.folder import explained
 from lakana.tables import artifacts
+from lakana.tables.entries import ArtifactVersion
 from lakana.write import inputs
+from lakana.write.batch import Batch, conform
 from lakana.write.loading import APPENDING
-from lakana.write.updates import Target
+from lakana.write.updates import OnConflict, Target
 
 _WITHHELD_VARIABLES = ("LAKANA_SECRET_", "LAKANA_TOKEN", "LAKANA_URL")
 _SOCKET_FOLDER_BYTES = 70
@@ -41,9 +43,33 @@ _SOCKET_FOLDER_BYTES = 70
 Secrets = Mapping[str, Mapping[str, str]]
 
 
-def build(attempt: Attempt, asset: Asset, target: Target) -> Built:
+@contextmanager
+def rows(attempt: Attempt, asset: Asset, request: RowRequest) -> Iterator[Batch]:
+    with _called(attempt, asset, request.target) as (service, outcome, _):
+        spec = request.spec
+        if service.replaces:
+            spec = replace(spec, policy=None, on_conflict=OnConflict.OVERWRITE)
+        elif service.written and not request.is_increment:
+            spec = replace(spec, policy=APPENDING, on_conflict=OnConflict.REBUILD)
+        if any(names.key(read.name) == attempt.key for read in attempt.reads):
+            spec = replace(spec, on_conflict=OnConflict.REBUILD)
+        yield conform(attempt.session, request.target, _given(attempt, service, outcome), spec)
+
+
+def files(attempt: Attempt, asset: Asset, target: Target) -> ArtifactVersion:
+    with _called(attempt, asset, target) as (_, outcome, folder):
+        return python_artifacts.store(
+            attempt, target, Path(outcome.artifact or ""), folder / "output"
+        )
+
+
+@contextmanager
+def _called(
+    attempt: Attempt, asset: Asset, target: Target
+) -> Iterator[tuple[Service, Outcome, Path]]:
+    """The function has run, and its folder is still there."""
     assert asset.function
-    scope, is_artifact = attempt.scope, asset.materialize is Materialize.ARTIFACT
+    scope, is_artifact = attempt.scope, asset.materialize == Materialize.ARTIFACT
     given = {n: secrets.reveal(scope.environment, scope.state, n) for n in asset.function.secrets}
     log = TaskLog(attempt, (value for values in given.values() for value in values.values()))
     with log.hiding_in_errors(), _workspace(attempt) as folder:
@@ -57,11 +83,7 @@ def build(attempt: Attempt, asset: Asset, target: Target) -> Built:
             "scratch": str(folder / "rows"),
         }
         service = Service(attempt, target, job, plans)
-        outcome = _run(attempt, service, folder, given, log)
-        if outcome.artifact:
-            path, home = Path(outcome.artifact), folder / "output"
-            return Built(python_artifacts.stage(attempt, asset, target, path, home))
-        return _table(attempt, asset, service, outcome)
+        yield service, _run(attempt, service, folder, given, log), folder
 
 
 @contextmanager
@@ -190,18 +212,14 @@ def _accepted(outcome: Outcome | None, ended: Exit, memory: int | None) -> Outco
     return outcome
 
 
-def _table(attempt: Attempt, asset: Asset, service: Service, outcome: Outcome) -> Built:
+def _given(attempt: Attempt, service: Service, outcome: Outcome) -> Plan:
     from lakana.engines import frames
 
-    target, engine, how = service.target, attempt.execution.engine, building.how(attempt, asset)
+    target, engine = service.target, attempt.execution.engine
     if outcome.parts and service.written:
         raise ValidationError(
             "The function both wrote its table with the client and gave rows. Do one or the other."
         )
-    if service.replaces:
-        how = replace(how, policy=None)
-    elif service.written and asset.materialize is not Materialize.INCREMENTAL:
-        how = replace(how, policy=APPENDING)
     if parts := service.written or list(map(Path, outcome.parts or ())):
         rows = inputs.from_arrow(engine, attempt.watchdog, frames.combined(parts))
         _require_types(attempt, target, rows)
@@ -217,10 +235,7 @@ def _table(attempt: Attempt, asset: Asset, service: Service, outcome: Outcome) -
             "The function yielded nothing, so the new table's columns are unknown. "
             "Yield a batch with no rows."
         )
-    built = building.from_rows(attempt, asset, target, rows, how)
-    if any(names.key(read.name) == attempt.key for read in attempt.reads):
-        return replace(built, staged=replace(built.staged, is_increment=True))
-    return built
+    return rows
 
 
 def _require_types(attempt: Attempt, target: Target, rows: Plan) -> None:

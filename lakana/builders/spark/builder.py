@@ -1,102 +1,33 @@
-"""Building and checking an asset on Spark. The rows stay there, and the publish is as ever."""
+"""SQL assets with `engine: spark`. What needs sqlglot or pyspark is imported only for them."""
 
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 
-from lakana import storage
-from lakana.attempts import Attempt, Built
-from lakana.builders.spark import connection as spark_session
-from lakana.builders.spark import files as spark_files
-from lakana.builders.spark import inputs as spark_inputs
-from lakana.builders.spark import writing as spark_rows
-from lakana.builders.spark.connection import Job
-from lakana.builders.spark.inputs import SparkQuery
-from lakana.engines.failures import EngineError
-from lakana.errors import ValidationError
-from lakana.project.manifest import Asset, Check, Engine
+from lakana.attempts import Attempt
+from lakana.builders.builder import RowRequest
+from lakana.builders.sql import SqlBuilder
+from lakana.project.manifest import Asset, Check, Engine, Manifest
+from lakana.project.problems import Problem
 from lakana.query.reader import Reader
-from lakana.runs import building
-from lakana.tables.scan import Scan
-from lakana.tables.schema import Field, ListType, MapType, StructType, Type
-from lakana.tables.types import Incoming, require_distinct
-from lakana.write.updates import Target
-
-_STORED_AS = {
-    **{kind: kind for kind in ("boolean", "long", "float", "double", "date", "string", "binary")},
-    **dict.fromkeys(("byte", "short", "integer"), "int"),
-    "timestamp": "timestamptz",
-    "timestamp_ntz": "timestamp",
-    "void": "unknown",
-}
+from lakana.write.batch import Batch
 
 
-def build(attempt: Attempt, asset: Asset, target: Target) -> Built:
-    assert asset.query
-    reader, session, incoming = attempt.reader(), attempt.session, None
-    if asset.dialect is Engine.SPARK:
-        query = spark_inputs.as_written(reader, session, asset.query)
-    else:
-        incoming = session.columns(session.use(reader.query(asset.query).plan))
-        query = spark_inputs.translated(reader, session, asset.query)
-    attempt.reads += query.reads
-    with spark_session.job(attempt.scope.settings.spark__remote, attempt.watchdog) as job:
-        frame = _frame(attempt, job, query)
-        if incoming is None:
-            require_distinct(frame.columns)
-            incoming = tuple(
-                Incoming(field.name, _stored_as(field.name, field.dataType), "")
-                for field in frame.schema
-            )
-        how = building.how(attempt, asset)
-        return Built(spark_rows.stage(job, session, target, frame, incoming, how))
+class SparkBuilder(SqlBuilder):
+    engine = Engine.SPARK
 
+    def problems(self, reader: Reader, project: Manifest, asset: Asset) -> Iterable[Problem]:
+        from lakana.builders.spark import validation
 
-def count(attempt: Attempt, reader: Reader, check: Check) -> int:
-    query = spark_inputs.translated(reader, attempt.session, check.query)
-    with spark_session.job(attempt.scope.settings.spark__remote, attempt.watchdog) as job:
-        return int(_frame(attempt, job, query).count())
+        return validation.problems(project, asset, reader)
 
+    @contextmanager
+    def rows(self, attempt: Attempt, asset: Asset, request: RowRequest) -> Iterator[Batch]:
+        from lakana.builders.spark import running
 
-def _frame(attempt: Attempt, job: Job, query: SparkQuery) -> Any:
-    for name, view in query.views.items():
-        if isinstance(view, Scan):
-            _upload(attempt, view)
-            job.view(spark_files.read(job.spark, view), name)
-        else:
-            job.view(_frame(attempt, job, view), name)
-    frame = job.spark.sql(query.sql)
-    if not query.columns:
-        return frame
-    if len(frame.columns) != len(query.columns):
-        raise EngineError("Spark finds other columns than DuckDB does. List them, without `*`.")
-    return frame.toDF(*(name for name, _ in query.columns))
+        yield from running.rows(attempt, asset, request)
 
+    def counter(self, attempt: Attempt) -> Callable[[Reader, Check], int]:
+        from lakana.builders.spark import running
 
-def _upload(attempt: Attempt, rows: Scan) -> None:
-    """What DuckDB has staged for S3 is only on this machine until it is published."""
-    copies = attempt.execution.engine.copies
-    staged = [file.path for file in rows.files if file.snapshot_id is None]
-    waiting: dict[str, bytes | Path] = {p: Path(copies[p]) for p in staged if p in copies}
-    if waiting:
-        storage.at(staged[0]).put(waiting)
-
-
-def _stored_as(column: str, kind: Any) -> Type:
-    match name := kind.typeName():
-        case "decimal":
-            return f"decimal({kind.precision}, {kind.scale})"
-        case "struct":
-            parts = (Field(0, f.name, False, _stored_as(column, f.dataType)) for f in kind.fields)
-            return StructType(tuple(parts))
-        case "array":
-            return ListType(0, _stored_as(column, kind.elementType))
-        case "map":
-            return MapType(
-                0, _stored_as(column, kind.keyType), 0, _stored_as(column, kind.valueType)
-            )
-    if name not in _STORED_AS:
-        raise ValidationError(
-            f"The column {column!r} holds the type {kind.simpleString()}, which Iceberg cannot "
-            "store. Cast it to STRING or a number."
-        )
-    return _STORED_AS[name]
+        return partial(running.count, attempt)

@@ -82,7 +82,7 @@ def struct_of(fields: Sequence[Field]) -> Any:
 def read(spark: Any, rows: Scan) -> Any:
     columns = struct_of([field for field in rows.schema.fields if is_readable(field)])
     # Hadoop takes each path as a glob.
-    paths = (re.sub(r"[\\*?[\]{}]", r"\\\g<0>", _hadoop(file.path)) for file in rows.files)
+    paths = (re.sub(r"[\\*?[\]{}]", r"\\\g<0>", storage.hadoop(file.path)) for file in rows.files)
     return spark.read.schema(columns).option("recursiveFileLookup", "true").parquet(*paths)
 
 
@@ -108,7 +108,9 @@ def write(
     writer = frame.repartition(*keys).write.partitionBy(*keys) if keys else frame.write
     options = {"compression": "zstd", "mapreduce.fileoutputcommitter.marksuccessfuljobs": "false"}
     try:
-        writer.options(**options, **{"mapreduce.output.basename": prefix}).parquet(_hadoop(folder))
+        writer.options(**options, **{"mapreduce.output.basename": prefix}).parquet(
+            storage.hadoop(folder)
+        )
         sizes = _gathered(folder, home, prefix)
     finally:
         if not storage.is_remote(folder):
@@ -126,11 +128,6 @@ def write(
 
 def _sources(columns: Schema, spec: PartitionSpec) -> list[Any]:
     return [(f, column) for f in spec.fields if (column := partitioning.source(columns, f))]
-
-
-def _hadoop(location: str) -> str:
-    path = storage.local(location)
-    return "s3a" + path.removeprefix("s3") if storage.is_remote(path) else "file:" + path
 
 
 def _gathered(folder: str, home: str, prefix: str) -> dict[str, int]:

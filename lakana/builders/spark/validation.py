@@ -14,7 +14,7 @@ from lakana.sql.query import Query
 
 def problems(project: Manifest, asset: Asset, reader: Reader) -> list[Problem]:
     """`reader.stand_ins` has the tables whose columns are known."""
-    is_view = asset.materialize is Materialize.VIEW
+    is_view = asset.materialize == Materialize.VIEW
     builds = asset.query is not None and not is_view
     found = []
     if is_view and asset.dialect is Engine.SPARK:

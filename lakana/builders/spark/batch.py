@@ -1,0 +1,158 @@
+"""A batch that stays on Spark while it is appended or merged. Any other step is DuckDB's."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote
+
+from lakana import storage
+from lakana.builders.builder import RowRequest
+from lakana.builders.spark import files as spark_files
+from lakana.builders.spark.connection import Job
+from lakana.builders.spark.files import quoted
+from lakana.engines.duck import Session
+from lakana.engines.plan import Plan
+from lakana.errors import QueryFailed, ValidationError
+from lakana.tables import schema
+from lakana.tables.change import Change
+from lakana.tables.manifests import DataFile
+from lakana.tables.metadata import PartitionSpec
+from lakana.tables.scan import Scan
+from lakana.tables.schema import Field, Schema
+from lakana.tables.types import Incoming
+from lakana.write import merging
+from lakana.write.batch import Batch, Since
+from lakana.write.updates import TableUpdate
+
+_UNPARTITIONED = PartitionSpec(0, ())
+
+
+def on_spark(
+    job: Job, session: Session, request: RowRequest, frame: Any, incoming: Sequence[Incoming]
+) -> Iterator[Batch]:
+    """The frame as a batch, and afterwards the removal of the files that only served a step."""
+    target, spec, drafts = request.target, request.spec, list[DataFile]()
+    if spec.policy and target.existing and target.existing.deletes:
+        raise ValidationError(
+            f"Spark cannot add to {target.name}, which has delete files. Run with --full-refresh."
+        )
+    columns = spec.columns(target, incoming)
+    spark_files.require_writable(columns)
+    yield _SparkBatch(session, target, spec, columns, job, _typed(frame, columns), drafts)
+    target.environment.lake.delete(file.path for file in drafts)
+
+
+@dataclass(frozen=True)
+class _SparkBatch(Batch):
+    job: Job
+    frame: Any
+    drafts: list[DataFile]
+
+    @cached_property
+    def plan(self) -> Plan:
+        return self.session.engine.scanning(Scan(self.columns, self._drafted()))
+
+    def since(self, since: Since) -> Batch:
+        from pyspark.sql import functions
+
+        if since.type == "binary":  # which Spark would not read back from DuckDB's text
+            return super().since(since)
+        name = self.columns.column(since.column, "incremental_key").name
+        key, rows = functions.col(quoted(name)), self.frame
+        if self.existing and since.value is not None:
+            kind = spark_files.struct_of([Field(0, name, False, since.type)])[0].dataType
+            start = functions.lit(since.value).cast(kind)
+            rows = rows.where(
+                (key > start if since.operator == ">" else key >= start) | key.isNull()
+            )
+        checked = functions.coalesce(key, functions.raise_error(since.null_message))
+        return replace(self, frame=rows.withColumn(name, checked))
+
+    def write(self, removed: frozenset[str] = frozenset(), carried: int = 0) -> TableUpdate:
+        return self._staged(self._files(self.frame, self.partitioning), removed, carried)
+
+    def merge(self, key: Sequence[str]) -> TableUpdate:
+        sql, keys = self.job.spark.sql, [self.columns.column(name, "unique_key") for name in key]
+        existing, spec = self.existing.files if self.existing else (), self.partitioning
+        # Written first, so that the query runs once and each step sees the same rows.
+        batch = self._drafted() if existing else self._files(self.frame, spec)
+        new, listed = self._view(batch), ", ".join(quoted(field.name) for field in keys)
+        if repeats := sql(f"SELECT 1 FROM {new} GROUP BY {listed} HAVING count(*) > 1").count():
+            raise QueryFailed(merging.repeats_message(keys, repeats))
+        if not existing:
+            return self._staged(batch)
+        old, same_row = self._view(existing), _same(self.columns.fields)
+        changed = self._files(sql(f"SELECT * FROM {new} n ANTI JOIN {old} o ON {same_row}"), spec)
+        touched = self._holding(existing, self._view(changed), keys) if changed else ()
+        if not touched:
+            return self._staged(changed)
+        old, new = self._view(touched), self._view(changed)
+        kept = self._files(sql(f"SELECT * FROM {old} o ANTI JOIN {new} n ON {_same(keys)}"), spec)
+        removed = frozenset(file.path for file in touched)
+        return self._staged((*kept, *changed), removed, sum(file.rows for file in kept))
+
+    def _staged(
+        self, added: tuple[DataFile, ...], removed: frozenset[str] = frozenset(), carried: int = 0
+    ) -> TableUpdate:
+        change = Change(
+            self.columns, self.partitioning, added, removed, not self.existing, state=self.state
+        )
+        return self._update(change, sum(file.rows for file in added) - carried)
+
+    def _files(self, frame: Any, spec: PartitionSpec) -> tuple[DataFile, ...]:
+        location, stage = self.target.location, self.target.stage
+        return spark_files.write(self.session, frame, self.columns, spec, location, stage)
+
+    def _drafted(self) -> tuple[DataFile, ...]:
+        self.drafts.extend(files := self._files(self.frame, _UNPARTITIONED))
+        return files
+
+    def _holding(
+        self, files: tuple[DataFile, ...], new: str, keys: Sequence[Field]
+    ) -> tuple[DataFile, ...]:
+        """Those of the files that have a key of these rows."""
+        rows = spark_files.read(self.job.spark, Scan(self.columns, files))
+        path = rows.metadataColumn("_metadata")["file_path"].alias("lakana.file")
+        old = self.job.view(rows.select(*(quoted(field.name) for field in keys), path))
+        hits = self.job.spark.sql(
+            f"SELECT DISTINCT `lakana.file` FROM {old} o SEMI JOIN {new} n ON {_same(keys)}"
+        )
+        by_path = {storage.local(file.path): file for file in files}
+        return tuple(by_path[storage.local(unquote(hit))] for (hit,) in hits.collect())
+
+    def _view(self, files: Sequence[DataFile]) -> str:
+        return self.job.view(spark_files.read(self.job.spark, Scan(self.columns, tuple(files))))
+
+
+def _typed(frame: Any, columns: Schema) -> Any:
+    from pyspark.sql import functions
+
+    values = []
+    for column, field in zip(columns.fields, spark_files.struct_of(columns.fields), strict=True):
+        value = functions.col(quoted(field.name))
+        if not isinstance(column.type, str):
+            _require_same_fields(column, frame.select(value).schema[0].dataType)
+        if column.required:
+            message = f"The column {field.name!r} is required, and a row has NULL. Fill it in."
+            value = functions.coalesce(value, functions.raise_error(message))
+        values.append(value.cast(field.dataType).alias(field.name))
+    return frame.select(*values)
+
+
+def _same(fields: Sequence[Field]) -> str:
+    return " AND ".join(f"o.{quoted(field.name)} <=> n.{quoted(field.name)}" for field in fields)
+
+
+def _require_same_fields(column: Field, given: Any) -> None:
+    """Spark casts a struct by the order of its fields, and the table matches them by name."""
+    parts = schema.children(column.type)
+    if given.typeName() != "struct":
+        return
+    if [name.lower() for name in given.names] != [part.name.lower() for part in parts]:
+        raise ValidationError(
+            f"The fields of {column.name!r} are not in the table's order, which Spark needs. "
+            f"Give them as {', '.join(part.name for part in parts)}."
+        )
+    for part, field in zip(parts, given.fields, strict=True):
+        _require_same_fields(part, field.dataType)

@@ -1,0 +1,24 @@
+"""Every materialization. The first that fits an asset is the one."""
+
+from lakana.materializations.append import Append
+from lakana.materializations.artifact import Artifact
+from lakana.materializations.materialization import Materialization
+from lakana.materializations.merge import Merge
+from lakana.materializations.table import Table
+from lakana.materializations.view import View
+from lakana.project import versions
+from lakana.project.manifest import Asset
+
+MATERIALIZATIONS: list[type[Materialization]] = [
+    Table,
+    Merge,
+    Append,
+    View,
+    Artifact,
+]
+
+
+def materialization_of(asset: Asset) -> Materialization:
+    if found := next((each for each in MATERIALIZATIONS if each.fits(asset)), None):
+        return found(asset)
+    raise versions.too_new(f"{asset.name} has materialize: {asset.materialize}")

@@ -1,0 +1,27 @@
+"""What views and artifacts share: the table has no snapshots, so it keeps no rows."""
+
+from collections.abc import Iterator
+
+from lakana.builders.builder import RowRequest
+from lakana.errors import Conflict
+from lakana.materializations.materialization import Build, Materialization
+from lakana.tables.metadata import RUN_ID
+
+
+class WithoutRows(Materialization):
+    def problems(self) -> Iterator[tuple[str, str]]:
+        if self.asset.partition_by:
+            yield "partition_by", "Only tables have partition_by. Remove it."
+
+    def plan(self, build: Build) -> RowRequest:
+        """Raises if the table has rows that no single build made, as they would be lost."""
+        snapshot = None if build.is_full_refresh else build.target.metadata.current
+        if snapshot and (
+            RUN_ID not in snapshot.summary
+            or str(snapshot.rows) != snapshot.summary.get("added-records", "0")
+        ):
+            raise Conflict(
+                f"{build.target.name} holds rows from increments or writes by hand, which making "
+                f"it a {self.name} would delete for good. To go ahead, run with --full-refresh."
+            )
+        return super().plan(build)
