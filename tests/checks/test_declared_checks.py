@@ -129,9 +129,33 @@ def test_a_missing_column_is_not_taken_for_a_function_or_the_row(project, column
 
 
 def test_rows_that_could_not_be_set_aside_are_not_tolerated(project):
-    checks = {"c": {**POSITIVE, "expect": "s.t.n > 0", "tolerate": 1}}
+    checks = {
+        "c": {**POSITIVE, "tolerate": 1},
+        "broken": {**POSITIVE, "expect": "('x' || n)::INT > 0"},
+    }
     run = project.asset("s.t", "FROM (VALUES (1), (-1)) v(n)", checks=checks).build()
-    assert outcomes(run) == {"c": ("failed", 1)}
+    assert outcomes(run) == {"c": ("failed", 1), "broken": ("errored", None)}
+
+
+def test_a_column_may_be_qualified_by_any_part_of_its_tables_name(project, cli):
+    tests = {
+        "whole": "a.s.t.n <> 1",
+        "end": "s.t.n <> 2",
+        "own": "t.n < (SELECT max(n) FROM a.s.t)",
+    }
+    checks = {name: {**POSITIVE, "expect": test} for name, test in tests.items()}
+    project.asset(
+        "a.s.t", "FROM range(4) r(n)", checks=checks | {"has_n": {"not_null": "n"}}
+    ).build()
+    assert project.rows("FROM a.s.t") == [(0,)]
+    assert project.rows("SELECT n, _failed_checks FROM a.s.t__quarantine ORDER BY n") == [
+        (1, ["whole"]),
+        (2, ["end"]),
+        (3, ["own"]),
+    ]
+    log = cli("runs", "logs", "last").stdout
+    assert "The check has_n passed." in log
+    assert "The check whole warned, with 1 row." in log
 
 
 def test_a_quarantine_check_that_cannot_run_blocks_and_quotes_no_data(project):

@@ -1,7 +1,9 @@
 """Deploys against a lake, rollbacks, selections, sources and environments."""
 
+import json
 import os
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -65,6 +67,41 @@ def test_a_deploy_reads_the_commit_and_a_protected_environment_takes_nothing_els
 def test_a_dry_run_changes_nothing(project, lake):
     assert project.asset("s.t", ONE).deploy("--dry-run").changes.added == ["s.t"]
     assert not os.path.exists(lake)
+
+
+def test_a_dry_run_names_the_version_that_the_deploy_makes(project):
+    versions = []
+    for n in (1, 2, 1):
+        planned = project.asset("s.t", f"SELECT {n} AS id").deploy("--dry-run")
+        versions.append(project.deploy().project_version_id)
+        assert versions[-1] == planned.project_version_id
+    assert len(set(versions)) == 3
+
+
+def test_a_change_of_both_sql_and_metadata_is_listed_as_both(project):
+    project.asset("s.both", ONE).asset("s.key", ONE).deploy()
+    project.asset("s.both", "SELECT 2 AS id", owner="finance")
+    changes = (
+        project.asset("s.key", ONE, materialize="incremental", unique_key="id").deploy().changes
+    )
+    assert (changes.sql_changed, changes.metadata_changed) == (["s.both", "s.key"], ["s.both"])
+
+
+@pytest.mark.parametrize(
+    "later",
+    [{"sample": "10%"}, {"settings": {"sample": "10%"}}, {"engine": "flink"}, {"language": "r"}],
+    ids=str,
+)
+def test_a_version_with_a_later_releases_key_is_refused(project, lake, cli, later):
+    project.asset("s.t", ONE).deploy()
+    (stored,) = Path(lake).glob("environments/*/projects/versions/*.json")
+    version = json.loads(stored.read_text())
+    assert version["manifest"]["format"] == 1
+    version["manifest"]["assets"][0] |= later
+    stored.write_text(json.dumps(version))
+    process = cli.spawn("run")
+    assert "Upgrade Lakana" in "".join(process.communicate())
+    assert (process.returncode, cli.json("table", "list")) == (1, [])
 
 
 def test_rollback_steps_back_through_versions(project, cli):

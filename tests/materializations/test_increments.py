@@ -4,7 +4,9 @@ import os
 from datetime import date
 from decimal import Decimal
 
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from tests.support.outside import outside_rows, outside_table, rust_rows
 
@@ -224,6 +226,24 @@ def test_a_scan_does_not_open_the_files_that_it_can_skip(build, files, project, 
     assert project.rows("SELECT n FROM s.t WHERE day >= '2024-01-02' ORDER BY n") == [(1,), (2,)]
     assert project.rows("SELECT n FROM s.t WHERE n IN (1, 7)") == [(1,)]
     assert os.path.basename(lost) in cli.error("sql", "FROM s.t WHERE n < 0.5").message
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"unique_key": "n", "lookback": 2}], ids=["append", "merge"]
+)
+def test_an_increment_reads_no_row_group_below_its_mark(build, project, tmp_path, settings):
+    source = tmp_path / "landing" / "events.parquet"
+    source.parent.mkdir()
+    project.config(sources=[str(source.parent)])
+    for count in (20, 30):
+        parquet.write_table(pa.table({"n": range(count)}), source, row_group_size=10)
+        if count == 30:
+            first = parquet.read_metadata(source).row_group(0).column(0)
+            with source.open("r+b") as file:
+                file.seek(first.dictionary_page_offset)
+                file.write(b"\xff" * first.total_compressed_size)
+        task = build(f"FROM read_parquet('{source}')", incremental_key="n", **settings)
+    assert (task.error_message, project.rows("SELECT count(*) FROM s.t")) == (None, [(30,)])
 
 
 def test_a_table_larger_than_the_memory_limit_builds_and_merges(build, project, monkeypatch):
