@@ -141,7 +141,7 @@ def test_a_column_may_be_qualified_by_any_part_of_its_tables_name(project, cli):
     tests = {
         "whole": "a.s.t.n <> 1",
         "end": "s.t.n <> 2",
-        "own": "t.n < (SELECT max(n) FROM a.s.t)",
+        "own": "t.n <> 3",
     }
     checks = {name: {**POSITIVE, "expect": test} for name, test in tests.items()}
     project.asset(

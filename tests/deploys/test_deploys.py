@@ -99,7 +99,7 @@ def test_a_version_with_a_later_releases_key_is_refused(project, lake, cli, late
     assert version["manifest"]["format"] == 1
     version["manifest"]["assets"][0] |= later
     stored.write_text(json.dumps(version))
-    process = cli.spawn("run")
+    process = cli.spawn("run", "--output", "json")
     assert "Upgrade Lakana" in "".join(process.communicate())
     assert (process.returncode, cli.json("table", "list")) == (1, [])
 
