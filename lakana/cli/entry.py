@@ -5,6 +5,7 @@ import contextlib
 import gc
 import itertools
 import os
+import platform
 import re
 import sys
 import traceback
@@ -14,7 +15,7 @@ import typer
 
 from lakana import errors
 from lakana.cli import terminal, tree
-from lakana.cli.invocation import FAILED, INTERRUPTED, WRONG_USAGE, Invocation
+from lakana.cli.invocation import FAILED, INTERRUPTED, WINDOWS, WRONG_USAGE, Invocation
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000  # by default, imports alone set off hundreds
 _QUERY_WITH_LEADING_COMMENT = re.compile(r"--(?![a-z-]+=).*\n")
@@ -90,6 +91,8 @@ def _describe(error: Exception) -> tuple[str, str]:
     if isinstance(error, OSError) and error.strerror:
         where = f"{error.filename}: " if error.filename else ""
         return errors.Unavailable.__name__, f"{where}{error.strerror}. Mend that and try again."
+    if platform.system() == "Windows":
+        return errors.Unavailable.__name__, f"{WINDOWS} ({error})"
     return "InternalError", (
         f"Unexpected {type(error).__name__}: {error}\n"
         "This is a fault in Lakana. Add --verbose for a traceback to report."

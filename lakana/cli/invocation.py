@@ -1,6 +1,7 @@
 """What a command is given: the shared options, the client, and the ways to answer and to ask."""
 
 import os
+import platform
 import re
 import shlex
 import sys
@@ -11,12 +12,13 @@ from typing import TYPE_CHECKING, TypeVar
 import typer
 
 from lakana.cli import terminal
-from lakana.errors import Conflict
+from lakana.errors import Conflict, Unavailable
 
 if TYPE_CHECKING:
     from lakana.client import Client
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+WINDOWS = "Lakana needs Linux or macOS for this. On Windows, install it under WSL."
 _Result = TypeVar("_Result")
 # JSON lets these through unescaped, and a terminal would obey them.
 _HIGH_CONTROLS = "[\x7f-\x9f]"
@@ -58,6 +60,9 @@ class Invocation(typer.Context):
         from lakana.cli import logs
         from lakana.client import Client
 
+        served = self.shared.url or (os.environ.get("LAKANA_URL") and not self.shared.lake)
+        if platform.system() == "Windows" and not served:
+            raise Unavailable(WINDOWS)
         self.with_resource(logs.on_standard_error(verbose=self.shared.verbose))
         return Client(lake=self.shared.lake, url=self.shared.url, environment=self.environment)
 

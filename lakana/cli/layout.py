@@ -1,8 +1,15 @@
-"""Lists as aligned columns and records as labelled lines, with values shown by their type."""
+"""Lists as aligned columns and records as labelled lines, with values shown by their type.
 
-from collections.abc import Iterable, Sequence
+rich draws them on a terminal. A pipe gets plain text, in which no name is ever broken, and does not
+wait for rich to load.
+"""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from enum import Enum
+from itertools import accumulate
+from typing import NamedTuple
 
 from lakana import clock, durations
 from lakana.cli import terminal
@@ -11,6 +18,7 @@ GAP = 2
 _NARROWEST_NOTE = 28
 _NARROWEST_COLUMN = 8
 _SHORT_ID = 8
+_MOST_CELLS_FOR_RICH = 2_000  # it takes about a second for so many
 _STATES = {
     "green": ("succeeded", "passed", "published", "delivered", "complete"),
     "red": ("failed", "errored", "not_published"),
@@ -19,6 +27,11 @@ _STATES = {
     "dim": ("pending", "skipped"),
 }
 COLOURS = {state: colour for colour, states in _STATES.items() for state in states}
+
+
+class Cell(NamedTuple):
+    text: str
+    colour: str | None = None
 
 
 class Amount(str):
@@ -69,27 +82,9 @@ def text(value: object) -> str:
             return str(value)
 
 
-def _colour(value: object) -> str | None:
+def _cell(value: object) -> Cell:
     # Only a state is coloured, not a user's text that happens to spell one.
-    return COLOURS.get(value.value) if isinstance(value, Enum) else None
-
-
-def _is_amount(value: object) -> bool:
-    return isinstance(value, int | Amount) and not isinstance(value, bool)
-
-
-def pad(cell: str, room: int, *, right: bool = False, colour: str | None = None) -> str:
-    filling = " " * (room - terminal.width(cell))
-    painted = terminal.paint(cell, colour)
-    return filling + painted if right else painted + filling
-
-
-def _fit(widths: list[int], room: int) -> list[int]:
-    """Narrow the widest columns until all fit."""
-    fitted = [min(width, room) for width in widths]
-    while sum(fitted) + GAP * (len(fitted) - 1) > room and max(fitted) > _NARROWEST_COLUMN:
-        fitted[fitted.index(max(fitted))] -= 1
-    return fitted
+    return Cell(text(value), COLOURS.get(value.value) if isinstance(value, Enum) else None)
 
 
 def table(
@@ -102,54 +97,88 @@ def table(
 ) -> None:
     """Print rows in columns, or the sentence `empty`. Columns with no value are left out.
 
-    Nothing is cut off: after a cell that is too wide the row goes on in the next line. With
-    `note`, the last column is prose, which wraps beside the row or, if there is no room, below it.
+    With `note`, the last column is prose, which wraps.
     """
     body = list(rows)
     if not body:
         if empty:
             terminal.say(empty, indent=indent)
         return
-    count = len(body[0]) - note
-    used = [at for at in range(count) if any(row[at] not in (None, "", ()) for row in body)]
-    right = [any(_is_amount(row[at]) for row in body) for at in used]
-    every = [header, *body] if header else body
-    cells = [[terminal.clean(text(row[at])) for at in used] for row in every]
-    room = terminal.columns() - indent
-    widths = _fit([max(map(terminal.width, column)) for column in zip(*cells, strict=True)], room)
-    starts = [sum(widths[:at]) + GAP * at for at in range(len(widths) + 1)]
-    notes = [text(row[-1]) if note else "" for row in every]
-    longest = max(map(terminal.width, notes[bool(header) :]))
-    beside = longest > 0 and room - starts[-1] >= min(longest, _NARROWEST_NOTE)
-
-    lines: list[str] = []
-    for row, shown, prose in zip(every, cells, notes, strict=True):
-        line = ""
-        for at, cell in enumerate(shown):
-            colour = "dim" if row is header else _colour(row[used[at]])
-            line += pad(cell, widths[at], right=right[at], colour=colour) + " " * GAP
-            if terminal.width(cell) > widths[at]:
-                lines.append(line)
-                line = " " * starts[at + 1]
-        if prose and beside:
-            first, *rest = terminal.wrap(prose, room - starts[-1])
-            lines.append(line + terminal.paint(first, "dim" if row is header else None))
-            lines += [" " * starts[-1] + more for more in rest]
-        else:
-            lines.append(line)
-            if prose and row is not header:
-                lines += [" " * GAP + more for more in terminal.wrap(prose, room - GAP)]
-    terminal.write("".join(f"{' ' * indent}{line.rstrip()}\n" for line in lines if line.strip()))
+    columns = list(zip(*body, strict=True))
+    used = [at for at, column in enumerate(columns) if any(map(text, column))]
+    right = [any(type(value) in (int, Amount) for value in columns[at]) for at in used]
+    heading = [[Cell(header[at], "dim") for at in used]] if header else []
+    cells = [[_cell(row[at]) for at in used] for row in body]
+    note = note and len(columns) - 1 in used
+    draw([*heading, *cells], right, note=note, indent=indent, headed=bool(header))
 
 
-def fields(pairs: Iterable[tuple[str, object]], *, indent: int = 0) -> None:
+def fields(pairs: Iterable[tuple[str, object]]) -> None:
     """Print a label and its value on each line, leaving out those with no value."""
-    shown = [(terminal.clean(label), value) for label, value in pairs if value not in (None, ())]
-    room = terminal.columns() - indent
-    margin = min(max((terminal.width(label) for label, _ in shown), default=0) + GAP, room // 2)
-    for label, value in shown:
-        heading = pad(label + " " * GAP, margin, colour="dim")
-        for line in terminal.wrap(text(value), room - margin):
-            whole = heading + terminal.paint(line, _colour(value))
-            terminal.write(f"{' ' * indent}{whole}".rstrip() + "\n")
-            heading = " " * margin
+    rows = [(Cell(label, "dim"), _cell(value)) for label, value in pairs if value not in (None, ())]
+    draw(rows, [False, False], note=True)
+
+
+def draw(
+    rows: Sequence[Sequence[Cell]],
+    right: Sequence[bool],
+    *,
+    note: bool = False,
+    indent: int = 0,
+    headed: bool = False,
+) -> None:
+    """Print cells in columns that fit the screen. Nothing is cut off."""
+    count = len(right) - note
+    if terminal.is_terminal() and len(rows) * len(right) <= _MOST_CELLS_FOR_RICH:
+        lines = _with_rich(rows, right[:count], terminal.columns() - indent)
+    else:
+        lines = _plain(rows, right[:count], terminal.columns() - indent, headed)
+    terminal.write("".join(f"{' ' * indent}{line}".rstrip() + "\n" for line in lines))
+
+
+def _with_rich(rows: Sequence[Sequence[Cell]], right: Sequence[bool], room: int) -> Iterable[str]:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = (Column(justify="right" if each else "left", overflow="fold") for each in right)
+    grid = Table.grid(*columns, padding=(0, GAP))
+    if rows and len(rows[0]) > len(right):
+        grid.add_column(overflow="fold")
+    for row in rows:
+        shown = [terminal.clean(cell.text) for cell in row[: len(right)]]
+        shown += ["\n".join(terminal.lines(cell.text)) for cell in row[len(right) :]]
+        grid.add_row(*(Text(s, cell.colour or "") for s, cell in zip(shown, row, strict=True)))
+    console = Console(width=room, color_system=None if os.environ.get("NO_COLOR") else "auto")
+    with console.capture() as drawn:
+        console.print(grid)
+    return drawn.get().splitlines()
+
+
+def _plain(
+    rows: Sequence[Sequence[Cell]], right: Sequence[bool], room: int, headed: bool
+) -> Iterator[str]:
+    """After a cell that is too wide, the row goes on in the next line. A note, which is any cell
+    past `right`, wraps beside the row or, if there is no room, below it."""
+    cells = [[terminal.clean(cell.text) for cell in row[: len(right)]] for row in rows]
+    notes = ["".join(cell.text for cell in row[len(right) :]) for row in rows]
+    widths = [min(room, max(map(terminal.width, column))) for column in zip(*cells, strict=True)]
+    while sum(widths) + GAP * (len(widths) - 1) > room and max(widths) > _NARROWEST_COLUMN:
+        widths[widths.index(max(widths))] -= 1
+    starts = [0, *accumulate(width + GAP for width in widths)]
+    longest = max(map(terminal.width, notes[headed:]), default=0)
+    beside = room - starts[-1] >= min(longest, _NARROWEST_NOTE)
+    margin = starts[-1] if beside else GAP
+    for number, (row, note) in enumerate(zip(cells, notes, strict=True)):
+        lines = [""]
+        for at, cell in enumerate(row):
+            filling = " " * (widths[at] - terminal.width(cell))
+            lines[-1] += (filling + cell if right[at] else cell + filling) + " " * GAP
+            if terminal.width(cell) > widths[at]:
+                lines.append(" " * starts[at + 1])
+        if note and (beside or number >= headed):
+            wrapped = terminal.wrap(note, room - margin)
+            if beside:
+                lines[-1] += wrapped.pop(0)
+            lines += [" " * margin + more for more in wrapped]
+        yield from (line for at, line in enumerate(lines) if line.strip() or not at)

@@ -1,9 +1,8 @@
-"""Shows a run's tasks on standard error as they change, and then the run."""
+"""Shows work on standard error as it goes on: with bars on a terminal, and otherwise in lines."""
 
 import contextlib
-import sys
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -12,7 +11,9 @@ from lakana.cli import layout, summary, terminal
 from lakana.cli.invocation import FAILED, INTERRUPTED, Invocation
 from lakana.results.runs import Run, RunStatus, Task, TaskStatus, WaitingFor
 
-Progress = Callable[[Task], None]
+if TYPE_CHECKING:
+    from lakana.cli.bars import Bars
+
 _STATUS_WIDTH = max(len(status) for status in TaskStatus)
 
 
@@ -21,8 +22,8 @@ def follow(call: Invocation, start: Callable[..., Run], *args: Any, **request: A
     from lakana.client import Interrupted
 
     try:
-        with _display() as progress:
-            run = start(call.environment, *args, progress=progress, **request)
+        with display(36) as bars:
+            run = start(call.environment, *args, progress=_Tasks(bars), **request)
     except Interrupted as interrupted:
         call.show(interrupted.run, lambda run: summary.show(call, run))
         raise typer.Exit(INTERRUPTED) from None
@@ -31,19 +32,18 @@ def follow(call: Invocation, start: Callable[..., Run], *args: Any, **request: A
         raise typer.Exit(FAILED)
 
 
-@contextlib.contextmanager
-def _display() -> Iterator[Progress]:
-    if terminal.is_terminal(err=True):
-        from lakana.cli import bars
+def display(width: int) -> "contextlib.AbstractContextManager[Bars | None]":
+    """Bars with titles of that width, if standard error is a terminal."""
+    if not terminal.is_terminal(err=True):
+        return contextlib.nullcontext()
+    from lakana.cli.bars import Bars
 
-        with bars.live(sys.stderr) as progress:
-            yield progress
-    else:
-        yield _Lines()
+    return Bars(width)
 
 
-class _Lines:
-    def __init__(self) -> None:
+class _Tasks:
+    def __init__(self, bars: "Bars | None") -> None:
+        self.bars, self.failed = bars, 0
         self.seen: set[str] = set()
         self.finished: set[str] = set()
 
@@ -52,16 +52,20 @@ class _Lines:
         self.seen.add(task.asset)
         if task.status.is_final:
             self.finished.add(task.asset)
-        if is_new and task.status is TaskStatus.PENDING:
-            return
-        total = len(self.seen)
-        count = f"[{len(self.finished):>{len(str(total))}}/{total}]"
-        line = f"{count} {task.status:<{_STATUS_WIDTH}} {terminal.clean(task.asset)}"
-        if (detail := _detail(task)) and terminal.width(
-            line + detail
-        ) + 3 <= terminal.DEFAULT_WIDTH:
-            line += f" ({detail})"
-        terminal.write(line + "\n", err=True)
+        self.failed += task.status is TaskStatus.FAILED
+        done, total, detail = len(self.finished), len(self.seen), _detail(task)
+        if self.bars:
+            self.bars.whole(
+                f"tasks, {self.failed:,} failed" if self.failed else "tasks", done, total
+            )
+            running = detail if task.status is TaskStatus.RUNNING else None
+            will_retry = task.waiting_for is WaitingFor.RETRY
+            self.bars.part(task.asset, "will retry" if will_retry else running)
+        elif not (is_new and task.status is TaskStatus.PENDING):
+            count = f"[{done:>{len(str(total))}}/{total}]"
+            line = f"{count} {task.status:<{_STATUS_WIDTH}} {terminal.clean(task.asset)}"
+            fits = terminal.width(f"{line} ({detail})") <= terminal.DEFAULT_WIDTH
+            terminal.write(f"{line} ({detail})\n" if detail and fits else f"{line}\n", err=True)
 
 
 def _detail(task: Task) -> str:

@@ -1,13 +1,14 @@
 """Sends a query's rows where the options say: to a file, down a pipe, or to the screen."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lakana import names
 from lakana.cli import layout, terminal
 from lakana.cli.invocation import Invocation
+from lakana.cli.layout import Cell
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -101,7 +102,7 @@ def _show(reader: "pa.RecordBatchReader", most: int) -> None:
         return
     numeric = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
     right = [any(test(kind) for test in numeric) for kind in whole.schema.types]
-    terminal.write("".join(line.rstrip() + "\n" for line in _grid(header, rows, right)))
+    _draw(header, rows, right)
     if more:
         first = names.counted(most, "row")
         terminal.say(f"The first {first}; there are more. Raise --max-rows, or use --out.")
@@ -109,44 +110,38 @@ def _show(reader: "pa.RecordBatchReader", most: int) -> None:
         terminal.say(f"({names.counted(len(rows), 'row')})", colour="dim")
 
 
-def _grid(header: Sequence[str], rows: Sequence[_Cells], right: Sequence[bool]) -> Iterator[str]:
+def _draw(header: Sequence[str], rows: Sequence[_Cells], right: Sequence[bool]) -> None:
     """Columns that do not fit side by side go on in further blocks, with the rows numbered."""
     room = terminal.columns()
     widest = room if len(header) == 1 else max(min(_WIDEST_CELL, room - 4), room // 2)
     columns = [
-        _column(name, [row[at] for row in rows], right[at], widest)
+        (_column(name, [row[at] for row in rows], widest), right[at])
         for at, name in enumerate(header)
     ]
     blocks = [columns]
     if _span(columns) > room:
-        numbers = _column("#", [str(at + 1) for at in range(len(rows))], True, widest)
+        numbers = _column("#", [str(at + 1) for at in range(len(rows))], widest), True
         blocks = [[numbers]]
         for column in columns:
             if _span([*blocks[-1], column]) > room:
                 blocks.append([numbers])
             blocks[-1].append(column)
-    for number, block in enumerate(blocks):
-        if number:
-            yield ""
-        yield from map((" " * layout.GAP).join, zip(*(cells for _, cells in block), strict=True))
+    for block in blocks:
+        if block is not blocks[0]:
+            terminal.say()
+        cells, sides = zip(*block, strict=True)
+        layout.draw(list(zip(*cells, strict=True)), sides)
 
 
-def _span(columns: Sequence[tuple[int, list[str]]]) -> int:
-    return sum(width + layout.GAP for width, _ in columns) - layout.GAP
+def _span(columns: Sequence[tuple[list[Cell], bool]]) -> int:
+    return sum(len(rule.text) + layout.GAP for (_, rule, *_), _ in columns) - layout.GAP
 
 
-def _column(name: str, values: _Cells, right: bool, widest: int) -> tuple[int, list[str]]:
-    """Its width, and its heading, rule and cells at that width."""
-    heading, *cells = (
-        terminal.shorten(terminal.clean("NULL" if value is None else value), widest)
-        for value in [name, *values]
-    )
-    width = max(map(terminal.width, [heading, *cells]))
-    return width, [
-        layout.pad(heading, width, right=right, colour="bold"),
-        layout.pad("-" * width, width, colour="dim"),
-        *(
-            layout.pad(cell, width, right=right, colour="dim" if value is None else None)
-            for cell, value in zip(cells, values, strict=True)
-        ),
+def _column(name: str, values: _Cells, widest: int) -> list[Cell]:
+    """Its heading, a rule of its whole width, and its values."""
+    heading = Cell(terminal.shorten(name, widest), "bold")
+    cells = [
+        Cell("NULL", "dim") if v is None else Cell(terminal.shorten(v, widest)) for v in values
     ]
+    width = max(terminal.width(cell.text) for cell in [heading, *cells])
+    return [heading, Cell("-" * width, "dim"), *cells]

@@ -55,7 +55,7 @@ def show(call: Invocation, run: Run) -> None:
 def _row(run: Run, task: Task) -> tuple[object, ...]:
     only_read = task.kind is TaskKind.SOURCE_CHECK and run.trigger is not Trigger.CHECK
     notes = [
-        only_read and "not built by this project",
+        only_read and "only checked, not built by this run",
         task.note,
         task.waiting_for and _WAITING[task.waiting_for],
         task.status is TaskStatus.CANCELLED and task.error_message,

@@ -5,7 +5,6 @@ import io
 import os
 import re
 import sys
-import unicodedata
 from collections.abc import Iterator
 from typing import TextIO
 
@@ -91,15 +90,14 @@ def clean(text: str) -> str:
 def width(text: str) -> int:
     if text.isascii():
         return len(text)
-    return sum(
-        2 if unicodedata.east_asian_width(character) in "WF" else 1
-        for character in text
-        if unicodedata.category(character) not in ("Mn", "Me", "Cf")
-    )
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def shorten(text: str, room: int) -> str:
-    if width(text) <= room:
+    """Clean text that fits the room."""
+    if width(text := clean(text)) <= room:
         return text
     text = text[: room - 3]
     while width(text) > room - 3:
@@ -107,14 +105,14 @@ def shorten(text: str, room: int) -> str:
     return text + "..."
 
 
-def _lines(text: str) -> list[str]:
+def lines(text: str) -> list[str]:
     return [clean(line.expandtabs(4)) for line in re.split(r"\r?\n", text)]
 
 
 def wrap(text: str, room: int) -> list[str]:
     """Clean lines that fit the room, but for a word or a command that is longer than it."""
     wrapped: list[str] = []
-    for line in _lines(text):
+    for line in lines(text):
         if width(line) <= room:
             wrapped.append(line)
             continue
@@ -154,5 +152,5 @@ def warn(text: str) -> None:
 
 def verbatim(text: str, *, indent: int = 0, err: bool = False) -> None:
     """Print code or a log, whose lines must stay as they are."""
-    lines = _lines(text.removesuffix("\n"))
-    write("".join(f"{line and ' ' * indent + line}\n" for line in lines), err=err)
+    shown = lines(text.removesuffix("\n"))
+    write("".join(f"{line and ' ' * indent + line}\n" for line in shown), err=err)

@@ -6,8 +6,9 @@ from msgspec.structs import asdict, replace
 
 from lakana import names
 from lakana.query.history import History, where
-from lakana.results.runs import CheckResult, LogLine, Notification, Run, RunSummary, Task
+from lakana.results.runs import CheckResult, LogLine, Notification, Outcome, Run, RunSummary, Task
 from lakana.sql import quoting
+from lakana.tables import entries
 
 
 def summaries(history: History, limit: int, **equal: str | None) -> list[RunSummary]:
@@ -36,13 +37,22 @@ def run(history: History, run_id: str) -> Run:
 
 def check_results(history: History, limit: int | None, **equal: str | None) -> list[CheckResult]:
     """The latest run's first."""
-    return history.ask(
+    results = history.ask(
         """SELECT table_name || '/' || check_name AS name, table_name AS "table", """
-        f"""check_name AS "check", * FROM system.check_results WHERE {where(**equal)} """
+        f"""check_name AS "check", false AS kept, * """
+        f"FROM system.check_results WHERE {where(**equal)} "
         "ORDER BY max(finished_at) OVER (PARTITION BY run_id) DESC, run_id, table_name, check_name "
         + ("" if limit is None else f"LIMIT {limit}"),
         CheckResult,
     )
+    return [replace(each, kept=True) if _keeps(history, each) else each for each in results]
+
+
+def _keeps(history: History, result: CheckResult) -> bool:
+    if result.on_failure != "keep" or result.outcome not in (Outcome.FAILED, Outcome.ERRORED):
+        return False
+    entry = entries.lookup(history.scope.state, result.table)
+    return bool(entry and entry.kept and entry.kept.run_id == result.run_id)
 
 
 def logs(history: History, run_id: str, asset: str | None) -> list[LogLine]:

@@ -85,6 +85,8 @@ class CheckResult(Record, frozen=True):
     policy_note: str | None
     note: str | None
     finished_at: datetime
+    kept: bool = False
+    """Whether the table is kept now, and this result is a cause."""
 
 
 class Task(Record, frozen=True):

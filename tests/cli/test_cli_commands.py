@@ -71,6 +71,27 @@ def test_the_command_under_a_warning_or_an_error_can_be_pasted(warned, cli, show
         assert found in shown(*shlex.split(command))
 
 
+def test_a_deploy_names_the_command_that_builds_it(warned, cli, shown):
+    shown("env", "create", "prod")
+    assert "lakana run" not in shown("deploy", "--working-tree", "--dry-run")
+    (command,) = re.findall("`lakana (.*)`", shown("deploy", "--working-tree", "--env", "prod"))
+    assert "succeeded in prod" in shown(*shlex.split(command))
+
+
+def test_a_kept_table_is_marked_in_the_check_list_until_it_passes(warned, cli, shown):
+    warned.check("s.t/positive", "FROM s.t WHERE id < 0", on_failure="keep")
+    warned.check("s.t/has_id", "FROM s.t WHERE id IS NULL", on_failure="keep")
+    warned.asset("s.reader", "FROM s.t")
+    shown("build", code=1)
+    assert "s.t/positive failed 1 kept" in shown("check", "list")
+    assert [result.check for result in cli.json("check", "list") if result.kept] == ["positive"]
+    only_reader = shown("run", "--select", "s.reader", code=1)
+    assert "only checked, not built by this run" in only_reader
+    assert "not built by this project" not in only_reader
+    warned.asset("s.t", "SELECT 1 AS id").build()
+    assert "kept" not in shown("check", "list")
+
+
 def test_checks_run_alone(warned, shown):
     warned.build()
     assert "warned positive 1 row (warn)" in shown("check", "run", "--select", "s.*")

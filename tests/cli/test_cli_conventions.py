@@ -1,6 +1,7 @@
 """What holds for every command: help, shared options, JSON, exit statuses and asking first."""
 
 import os
+import platform
 import pty
 import re
 import subprocess
@@ -131,6 +132,26 @@ def test_an_unexpected_exception_is_a_message_too(cli, monkeypatch):
     assert "Traceback" not in result.stderr
 
 
+def test_verbose_shows_the_traceback_of_a_fault_inside_a_task(cli, project, monkeypatch):
+    def broken(source, target, rename=os.rename):
+        if str(target).endswith(".parquet"):
+            raise RuntimeError("out of order")
+        rename(source, target)
+
+    project.asset("s.t", "SELECT 1 AS id")
+    monkeypatch.setattr(os, "rename", broken)
+    assert "Traceback" not in cli("build").expect(1).stderr
+    assert re.search("Traceback.*in broken", cli("build", "--verbose").expect(1).stderr, re.DOTALL)
+
+
+def test_windows_gets_a_plain_message_before_a_lake_is_touched(cli, project, lake, monkeypatch):
+    project.asset("s.t", "SELECT 1 AS id")
+    monkeypatch.setattr(platform, "system", lambda: "Windows")
+    assert "On Windows, install it under WSL." in cli.error("build").message
+    assert not os.path.exists(lake)
+    cli("--help").expect(0)
+
+
 class Unlistable(dict):
     def items(self):
         raise RuntimeError("out of order")
@@ -230,3 +251,15 @@ def test_a_terminal_gets_a_bar_and_anything_else_gets_lines(cli, project):
     shown = on_a_terminal(cli, "build")
     assert "1/1" in shown
     assert "[1/1]" not in shown
+
+
+def test_a_terminal_gets_a_table_that_fits_and_obeys_no_markup(cli, project, monkeypatch):
+    project.asset("s.t", "SELECT 1 AS id", description="[bold]Numbers :smile:").build()
+    query = "SELECT '[red]x[/] :smile: ' || chr(27) || '[2J' AS said, 7 AS n, NULL AS none"
+    assert "\x1b[32mpublished" in on_a_terminal(cli, "table", "list", "s")
+    monkeypatch.setenv("NO_COLOR", "1")
+    assert on_a_terminal(cli, "sql", query).splitlines() == cli("sql", query).stdout.splitlines()
+    monkeypatch.setenv("COLUMNS", "50")
+    shown = on_a_terminal(cli, "table", "get", "s.t")
+    assert max(map(len, shown.splitlines())) <= 50
+    assert cli.json("table", "get", "s.t").metadata_location in "".join(shown.split())

@@ -42,7 +42,8 @@ def list_results(
 
 
 def _note(result: CheckResult) -> str:
-    return "; ".join(filter(None, [result.rollback_outcome, summary.check_note(result)]))
+    fate = "kept" if result.kept else result.rollback_outcome
+    return "; ".join(filter(None, [fate, summary.check_note(result)]))
 
 
 @app.command()

@@ -1,19 +1,20 @@
 """`lakana table maintain`."""
 
-import contextlib
-import sys
-from collections.abc import Callable, Iterator
-from typing import Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
 
 from lakana import names
-from lakana.cli import layout, terminal
+from lakana.cli import layout, progress, terminal
 from lakana.cli.invocation import FAILED, Invocation
 from lakana.cli.options import Omissible, valued
 from lakana.cli.tree import App
 from lakana.results.maintenance import MaintenanceRun, MaintenanceStatus, MaintenanceStep
+
+if TYPE_CHECKING:
+    from lakana.cli.bars import Bars
 
 _ADVICE = {
     MaintenanceStatus.STOPPED: "It stopped at LAKANA_RUN__MAINTENANCE_TIMEOUT. Call it again.",
@@ -47,36 +48,19 @@ def maintain(
     if every == (table is not None):
         call.fail("Name one table, or give --all.")
     how = {name: value for name, value in call.params.items() if name not in ("table", "every")}
-    with _display() as progress:
-        run = call.client.maintenance.run(call.environment, table, progress=progress, **how)
+    with progress.display(40) as bars:
+        shown = partial(_show_step, bars)
+        run = call.client.maintenance.run(call.environment, table, progress=shown, **how)
     call.show(run, _show)
     if run.status in (MaintenanceStatus.FAILED, MaintenanceStatus.CONFLICT):
         raise typer.Exit(FAILED)
 
 
-@contextlib.contextmanager
-def _display() -> Iterator[Callable[[MaintenanceStep], object]]:
-    if not terminal.is_terminal(err=True):
-        yield lambda step: terminal.say(f"[{step.finished}/{step.total}] {step.doing}", err=True)
-        return
-    from rich import progress
-    from rich.console import Console
-
-    with progress.Progress(
-        progress.BarColumn(bar_width=20, complete_style="green", pulse_style="cyan"),
-        progress.TimeElapsedColumn(),
-        progress.TextColumn("{task.description}", markup=False),
-        console=Console(file=sys.stderr),
-        transient=True,
-        redirect_stdout=False,
-    ) as bar:
-        line = bar.add_task("starting", total=None)
-        yield lambda step: bar.update(
-            line,
-            description=terminal.shorten(terminal.clean(step.doing), 48),
-            completed=step.finished,
-            total=step.total + 1,
-        )
+def _show_step(bars: "Bars | None", step: MaintenanceStep) -> None:
+    if bars:
+        bars.whole(step.doing, step.finished, step.total)
+    else:
+        terminal.say(f"[{step.finished}/{step.total}] {step.doing}", err=True)
 
 
 def _show(run: MaintenanceRun) -> None:
