@@ -16,6 +16,7 @@ import typer
 from lakana import errors
 from lakana.cli import terminal, tree
 from lakana.cli.invocation import FAILED, INTERRUPTED, WINDOWS, WRONG_USAGE, Invocation
+from lakana.runs.signals import Unwinding
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000  # by default, imports alone set off hundreds
 _QUERY_WITH_LEADING_COMMENT = re.compile(r"--(?![a-z-]+=).*\n")
@@ -31,24 +32,31 @@ def main(argv: list[str] | None = None) -> NoReturn:
         print(found.source() if action == "source" else found.complete())
         sys.exit(0)
     if argv is None:
-        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+        _run_as_the_process()
     with terminal.streams():
-        status = _run(sys.argv[1:] if argv is None else argv)
-    if argv is None:
-        _leave(status)
-    sys.exit(status)
+        sys.exit(_run(argv))
 
 
-def _leave(status: int) -> NoReturn:
-    """Without the interpreter's teardown, which is slow, and hangs on an abandoned query."""
+def _run_as_the_process() -> NoReturn:
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    # A reader that has stopped reading must not hold up the end.
+    ending = Unwinding(first=lambda: terminal.discard(sys.stdout))
+    try:
+        with terminal.streams():
+            status = _run(sys.argv[1:], ending)
+    except SystemExit as end:
+        status = end.code if isinstance(end.code, int) else FAILED
+    if status:
+        gc.collect()  # An abandoned reader removes its scratch folder as it goes.
     atexit._run_exitfuncs()
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, ValueError, AttributeError):
             stream.flush()
-    os._exit(status)
+    ending.end()
+    os._exit(status)  # The interpreter's teardown is slow, and hangs on an abandoned query.
 
 
-def _run(arguments: list[str]) -> int:
+def _run(arguments: list[str], ending: Unwinding | None = None) -> int:
     call = Invocation(root := tree.root())
     try:
         prepared = [_prepare(call, argument) for argument in arguments] or ["--help"]
@@ -69,6 +77,8 @@ def _run(arguments: list[str]) -> int:
         _report(call, "Interrupted", "Interrupted.")
         return INTERRUPTED
     except Exception as error:
+        if ending and ending.received:  # DuckDB turns the signal's SystemExit into its own error.
+            return FAILED
         if call.shared.verbose:
             terminal.verbatim(traceback.format_exc(), err=True)
         kind, message = _describe(error)

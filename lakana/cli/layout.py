@@ -18,7 +18,7 @@ GAP = 2
 _NARROWEST_NOTE = 28
 _NARROWEST_COLUMN = 8
 _SHORT_ID = 8
-_MOST_CELLS_FOR_RICH = 2_000  # it takes about a second for so many
+_MOST_CELLS_FOR_RICH = 2_000  # It is too slow for the summary of a large run.
 _STATES = {
     "green": ("succeeded", "passed", "published", "delivered", "complete"),
     "red": ("failed", "errored", "not_published"),
@@ -116,7 +116,8 @@ def table(
 def fields(pairs: Iterable[tuple[str, object]]) -> None:
     """Print a label and its value on each line, leaving out those with no value."""
     rows = [(Cell(label, "dim"), _cell(value)) for label, value in pairs if value not in (None, ())]
-    draw(rows, [False, False], note=True)
+    # Not with rich, which would break a long path that someone wants to copy.
+    _write(_plain(rows, [False], terminal.columns(), headed=False))
 
 
 def draw(
@@ -133,6 +134,10 @@ def draw(
         lines = _with_rich(rows, right[:count], terminal.columns() - indent)
     else:
         lines = _plain(rows, right[:count], terminal.columns() - indent, headed)
+    _write(lines, indent)
+
+
+def _write(lines: Iterable[str], indent: int = 0) -> None:
     terminal.write("".join(f"{' ' * indent}{line}".rstrip() + "\n" for line in lines))
 
 
@@ -173,11 +178,13 @@ def _plain(
         lines = [""]
         for at, cell in enumerate(row):
             filling = " " * (widths[at] - terminal.width(cell))
-            lines[-1] += (filling + cell if right[at] else cell + filling) + " " * GAP
+            shown = terminal.paint(cell, rows[number][at].colour)
+            lines[-1] += (filling + shown if right[at] else shown + filling) + " " * GAP
             if terminal.width(cell) > widths[at]:
                 lines.append(" " * starts[at + 1])
         if note and (beside or number >= headed):
-            wrapped = terminal.wrap(note, room - margin)
+            colour = rows[number][-1].colour
+            wrapped = [terminal.paint(line, colour) for line in terminal.wrap(note, room - margin)]
             if beside:
                 lines[-1] += wrapped.pop(0)
             lines += [" " * margin + more for more in wrapped]

@@ -97,7 +97,7 @@ class Watchdog:
         outcome = start_thread(work)
         try:
             self._wait(outcome)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, SystemExit):
             self.stop()
             self._wait(outcome)
             raise

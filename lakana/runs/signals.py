@@ -1,12 +1,43 @@
-"""Signals that ask a process to end, held off until it has handed its runs back."""
+"""Signals that ask a process to end, held off until it has handed its runs back and tidied up."""
 
 import signal
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
-ENDING = (signal.SIGTERM, signal.SIGHUP)
+# Windows has no SIGHUP.
+ENDING = tuple(each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP"))
 _UNHANDLED = (signal.SIG_DFL, signal.default_int_handler)
+
+
+class Unwinding:
+    """From now on, a signal of `ENDING` raises SystemExit, so that scratch files are removed."""
+
+    def __init__(self, first: Callable[[], object]) -> None:
+        self._first = first
+        self.received: int | None = None
+        for number in ENDING:
+            if signal.getsignal(number) in _UNHANDLED:
+                signal.signal(number, self)
+
+    def __call__(self, number: int, _: object) -> None:
+        self.received = number
+        _expect_another(number)
+        self._first()
+        raise SystemExit(128 + number)
+
+    def end(self) -> None:
+        """End the process as the signal would have, if one came."""
+        if self.received:
+            signal.signal(self.received, signal.SIG_DFL)
+            signal.raise_signal(self.received)
+
+
+def _expect_another(number: int) -> None:
+    # A closing terminal sends SIGHUP twice.
+    signal.signal(
+        number, signal.SIG_IGN if signal.Signals(number).name == "SIGHUP" else signal.SIG_DFL
+    )
 
 
 @contextmanager
@@ -19,12 +50,11 @@ def setting(stop: threading.Event, numbers: Iterable[int]) -> Iterator[list[int]
 
     def handle(number: int, _: object) -> None:
         received.append(number)
-        # A closing terminal sends SIGHUP twice.
-        signal.signal(number, signal.SIG_IGN if number == signal.SIGHUP else signal.SIG_DFL)
+        _expect_another(number)
         stop.set()
 
     with ExitStack() as stack:
         for number in numbers if threading.current_thread() is threading.main_thread() else ():
-            if signal.getsignal(number) in _UNHANDLED:
+            if (handler := signal.getsignal(number)) in _UNHANDLED or type(handler) is Unwinding:
                 stack.callback(signal.signal, number, signal.signal(number, handle))
         yield received

@@ -254,12 +254,12 @@ def test_a_terminal_gets_a_bar_and_anything_else_gets_lines(cli, project):
 
 
 def test_a_terminal_gets_a_table_that_fits_and_obeys_no_markup(cli, project, monkeypatch):
-    project.asset("s.t", "SELECT 1 AS id", description="[bold]Numbers :smile:").build()
+    project.asset("s.t", "SELECT 1 AS id").build()
     query = "SELECT '[red]x[/] :smile: ' || chr(27) || '[2J' AS said, 7 AS n, NULL AS none"
     assert "\x1b[32mpublished" in on_a_terminal(cli, "table", "list", "s")
     monkeypatch.setenv("NO_COLOR", "1")
     assert on_a_terminal(cli, "sql", query).splitlines() == cli("sql", query).stdout.splitlines()
     monkeypatch.setenv("COLUMNS", "50")
-    shown = on_a_terminal(cli, "table", "get", "s.t")
-    assert max(map(len, shown.splitlines())) <= 50
-    assert cli.json("table", "get", "s.t").metadata_location in "".join(shown.split())
+    assert max(map(len, on_a_terminal(cli, "audit", "list").splitlines())) <= 50
+    path = cli.json("table", "get", "s.t").metadata_location
+    assert path in on_a_terminal(cli, "table", "get", "s.t")
