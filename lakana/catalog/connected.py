@@ -10,8 +10,8 @@ from pyiceberg.typedef import Identifier
 
 from lakana import names
 from lakana.access.scope import Scope
-from lakana.client.connection import Connection
-from lakana.client.operation import IN_ENVIRONMENT, Operation, Resource
+from lakana.client.connection import Connection, Operation
+from lakana.client.operation import IN_ENVIRONMENT, Resource
 from lakana.errors import Conflict, ValidationError
 from lakana.inspect import descriptions
 from lakana.results.tables import TableKind, TableState

@@ -4,10 +4,12 @@ import os
 import shutil
 import tempfile
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from lakana import names, storage
 from lakana import settings as operator
@@ -20,17 +22,16 @@ from lakana.lake.lake import DEFAULT_ENVIRONMENT, Lake
 from lakana.project import locate
 
 
-class _Operation(Protocol):
-    """What a connection needs of an `Operation`, whose module is built on this one."""
+@dataclass(frozen=True)
+class Operation:
+    method: str
+    path: str
+    function: Callable[..., Any]
 
     @property
-    def name(self) -> str: ...
-    @property
-    def method(self) -> str: ...
-    @property
-    def path(self) -> str: ...
-    @property
-    def function(self) -> Any: ...
+    def name(self) -> str:
+        """As the audit log and the OpenAPI document have it, such as `tables.get`."""
+        return self.function.__qualname__.lower().replace("._", ".")
 
 
 class Connection:
@@ -106,7 +107,7 @@ class Connection:
         checkout = Checkout(repository, root) if root and repository else None
         return Scope(opened, opened.log.refresh(), caller, self.settings, checkout)
 
-    def call(self, operation: _Operation, resource: object, *args: Any, **kwargs: Any) -> Any:
+    def call(self, operation: Operation, resource: object, *args: Any, **kwargs: Any) -> Any:
         in_environment = "{environment}" in operation.path
         try:
             result = operation.function(resource, *args, **kwargs)

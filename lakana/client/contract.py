@@ -13,7 +13,7 @@ from typing import Annotated, Any, get_args, get_type_hints
 import msgspec
 
 from lakana import errors
-from lakana.client.operation import Operation
+from lakana.client.connection import Operation
 from lakana.formats.options import LoadOptions
 from lakana.records import Record
 

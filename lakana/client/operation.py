@@ -2,14 +2,11 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
+from lakana.client.connection import Connection, Operation
 from lakana.errors import ValidationError
 from lakana.results.runs import Run
-
-if TYPE_CHECKING:
-    from lakana.client.connection import Connection
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -28,18 +25,6 @@ class Interrupted(KeyboardInterrupt):
         self.run = run
 
 
-@dataclass(frozen=True)
-class Operation:
-    method: str
-    path: str
-    function: Callable[..., Any]
-
-    @property
-    def name(self) -> str:
-        """As the audit log and the OpenAPI document have it, such as `tables.get`."""
-        return self.function.__qualname__.lower().replace("._", ".")
-
-
 class Transport(Protocol):
     def call(
         self, operation: Operation, resource: "Resource", *args: Any, **kwargs: Any
@@ -49,7 +34,7 @@ class Transport(Protocol):
 class Resource:
     """A group of operations, such as `client.tables`."""
 
-    def __init__(self, connection: "Connection", transport: Transport | None = None) -> None:
+    def __init__(self, connection: Connection, transport: Transport | None = None) -> None:
         self._connection = connection
         """For an operation's body, which runs only where the lake is."""
         self._transport = transport or connection

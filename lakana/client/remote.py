@@ -15,6 +15,7 @@ import httpx
 import msgspec
 
 from lakana import clock
+from lakana.client.connection import Operation
 from lakana.client.contract import (
     ARGUMENTS,
     MESSAGES,
@@ -26,7 +27,7 @@ from lakana.client.contract import (
     Rows,
     contract_of,
 )
-from lakana.client.operation import Operation, Resource
+from lakana.client.operation import Resource
 from lakana.errors import AuthenticationError, TooLarge, Unavailable, ValidationError
 
 # The server holds an operation to its own time limit.

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from lakana import clock, storage
 from lakana.access.scope import Scope
 from lakana.checks.verdicts import Verdict
-from lakana.client.operation import TABLE, Operation, Resource
+from lakana.client.connection import Operation
+from lakana.client.operation import TABLE, Resource
 from lakana.engines import frames
 from lakana.engines.duck import Engine, Session
 from lakana.engines.watchdog import Watchdog

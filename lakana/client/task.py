@@ -9,8 +9,8 @@ import msgspec
 
 from lakana import clock
 from lakana.builders.python import channel
-from lakana.client.connection import Connection
-from lakana.client.operation import Operation, Resource
+from lakana.client.connection import Connection, Operation
+from lakana.client.operation import Resource
 from lakana.errors import PermissionDenied
 from lakana.results.tables import Snapshot, Table, TableSummary, Written
 

@@ -5,7 +5,6 @@ import hashlib
 import msgspec
 from msgspec.structs import replace
 
-import lakana
 from lakana import clock, names
 from lakana.access.scope import Scope
 from lakana.deploys import binding, describing, validation
@@ -21,6 +20,7 @@ from lakana.project.manifest import Language, Manifest
 from lakana.results.access import Action
 from lakana.results.deploys import Deploy
 from lakana.tables import entries
+from lakana.version import __version__
 
 _VERSIONS_TO_STEP_BACK = 50
 
@@ -116,7 +116,7 @@ def _digest(scope: Scope, files: ProjectFiles, project: Manifest) -> str:
     )
     shapes = [entry and (entry.kind, entry.columns()) for entry in outside]
     origin = (files.digest(), files.commit_sha, files.working_tree)
-    facts = (lakana.__version__, origin, scope.settings, shapes)
+    facts = (__version__, origin, scope.settings, shapes)
     return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()
 
 

@@ -14,7 +14,7 @@ _GLOB = re.compile(r"[*?\[]")
 def source(node: Node) -> str:
     text = values.name(node)
     if "://" in text and not storage.names_a_bucket(text):
-        raise values.wrong(node, "Use a folder, or a prefix like s3://bucket/landing/.")
+        raise values.wrong(node, f"Use a folder, or a prefix like {storage.address_forms()}.")
     if "*" in text or "?" in text:
         raise values.wrong(node, "Name the folder itself, and put the pattern in the query.")
     return text

@@ -206,3 +206,13 @@ def test_an_unknown_or_ambiguous_job_is_refused(deploy, cli, project, monkeypatc
     monkeypatch.chdir(tmp_path)
     assert "--repo" in cli.error("job", "pause", "hourly").message
     assert cli.json("job", "pause", "hourly", "--repo", "farm").repository == "farm"
+
+
+def test_a_newer_shorthand_is_stored_in_words_that_every_release_reads(project, client):
+    jobs = "".join(
+        f"  {word}: {{select: ['s.*'], schedule: {{cron: '@{word}'}}}}\n"
+        for word in ("annually", "midnight")
+    )
+    project.file("lakana.yaml", (project.path / "lakana.yaml").read_text() + "jobs:\n" + jobs)
+    project.asset("s.t", "SELECT 1 AS id").deploy()
+    assert [job.cron for job in client.jobs.list("dev")] == ["@yearly", "@daily"]
