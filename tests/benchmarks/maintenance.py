@@ -31,7 +31,7 @@ def _many_files(bench, count):
     folder, scope = _lake(bench, "files")
 
     def stage(_, target):
-        (first,) = target.standing.files
+        (first,) = target.existing.files
         copies = tuple(replace(first, path=f"{first.path}.{n}") for n in range(count - 1))
         for copy in copies:
             shutil.copyfile(storage.local(first.path), storage.local(copy.path))

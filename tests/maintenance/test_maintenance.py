@@ -120,7 +120,7 @@ def test_compaction_keeps_partitions_apart(project, client):
 def delete_first_row(scope, target):
     """Stage a position delete of the first file's first row, as Spark would."""
     table, path = target.metadata, f"{target.location}/data/deletes.parquet"
-    deletes = pa.table({"file_path": [target.standing.files[0].path], "pos": [0]})
+    deletes = pa.table({"file_path": [target.existing.files[0].path], "pos": [0]})
     pq.write_table(deletes, local := storage.local(path))
     file = manifests.DataFile(path, 1, Path(local).stat().st_size, content=1)
     added = change.Change(table.schema(), table.spec(0), (file,))
