@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from lakana.client.operation import IN_ENVIRONMENT, Resource, operation
 from lakana.errors import ValidationError
 from lakana.inspect import artifacts as reading
-from lakana.results.artifacts import Artifact, Downloaded
+from lakana.results.tables import Artifact, Downloaded
 from lakana.tables import artifacts
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from datetime import date
 
 from lakana.client.operation import IN_ENVIRONMENT, Resource, checked_limit, operation
 from lakana.inspect import audit
-from lakana.results.audit import AuditEvent
+from lakana.results.access import AuditEvent
 
 Events = list[AuditEvent]
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from lakana.checks import failing_rows
 from lakana.client.operation import IN_ENVIRONMENT, Resource, operation
 from lakana.query import queries, running
-from lakana.results.queries import RunningQuery
+from lakana.results.tables import RunningQuery
 
 if TYPE_CHECKING:
     import pyarrow as pa

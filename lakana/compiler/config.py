@@ -1,16 +1,16 @@
 """lakana.yaml, for one environment. The sections of the others are validated all the same."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from lakana import names
 from lakana.compiler import options
-from lakana.compiler.catalogs import read_catalogs
 from lakana.compiler.jobs import read_jobs
 from lakana.project import document, locate, values
 from lakana.project.document import Node
 from lakana.project.manifest import Job, OnFailure, OutsideCatalog
-from lakana.project.problems import Report
+from lakana.project.problems import Fault, Report
 from lakana.project.sources import source
 from lakana.records import Record
 from lakana.settings import Settings
@@ -122,3 +122,47 @@ def _default_on_failure(node: Node) -> OnFailure:
     if node.value in (OnFailure.KEEP, OnFailure.QUARANTINE):
         raise values.wrong(node, f"Use block or warn: {node.value} is chosen check by check.")
     return values.choice((OnFailure.BLOCK, OnFailure.WARN))(node)
+
+
+_CREDENTIAL_KEY = re.compile(
+    r"(?:credentials?|token|password|secret|authorization|cookie|connection-string"
+    r"|(?:access|account|api|private|secret)[-_]?key(?:[-_]id)?)$",
+    re.IGNORECASE,
+)
+_CREDENTIAL_IN_URL = re.compile(
+    r"://[^/:@]*:[^@/]*@|[?&;](?:password|pwd|\w*token|\w*secret|sig|api_?key)=", re.IGNORECASE
+)
+
+
+def read_catalogs(section: Node, report: Report) -> dict[str, OutsideCatalog]:
+    found: dict[str, OutsideCatalog] = {}
+    for name, node in values.entries(section).items():
+        if names.part_fault(name) or names.key(name) in (names.SYSTEM, *map(names.key, found)):
+            report.add(
+                node.line,
+                f"{name!r} cannot name a catalog. Use a name of its own, with no dot, other "
+                "than system.",
+            )
+        properties = {
+            key: report.attempt(_property, key, entry) or ""
+            for key, entry in (report.attempt(values.entries, node) or {}).items()
+            if entry.value is not None
+        }
+        secret = properties.pop("secret", None)
+        if not node.value:
+            report.add(node.line, f"The catalog {name} is empty. Give its type and uri.")
+        found[name] = OutsideCatalog(properties, secret)
+    return found
+
+
+def _property(key: str, node: Node) -> str:
+    if key == "secret":
+        return values.secret_name(node)
+    value = values.literal(node)
+    if _CREDENTIAL_KEY.search(key) or _CREDENTIAL_IN_URL.search(value):
+        raise Fault(
+            node.line,
+            f"{key} holds a credential, which every deploy would store. Move it to a secret "
+            "(`lakana secret create NAME --values-stdin`) and write `secret: NAME` here.",
+        )
+    return value

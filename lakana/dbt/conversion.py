@@ -11,7 +11,7 @@ from typing import Any
 from sqlglot.errors import SqlglotError
 
 from lakana import names
-from lakana.dbt import checks, drafts, models, seeds, sources, template
+from lakana.dbt import checks, drafts, models, seeds, template
 from lakana.dbt.drafts import AssetDraft, CannotCarry
 from lakana.dbt.manifest import Manifest, Node
 from lakana.dbt.relations import Relations, file_safe, is_outside_file
@@ -98,7 +98,7 @@ class Conversion:
         elif node.resource_type == "seed":
             draft = seeds.seed(node, self._project, self._dialect)
         elif is_outside_file(node):
-            draft, folders = sources.file_source(node, self._project, self._into)
+            draft, folders = models.file_source(node, self._project, self._into)
             self._folders.update(folders)
         else:
             draft = None

@@ -4,7 +4,7 @@ from lakana import names
 from lakana.access.scope import Scope
 from lakana.errors import NotFound, PermissionDenied, ValidationError
 from lakana.results.access import Action
-from lakana.results.artifacts import Artifact
+from lakana.results.tables import Artifact
 from lakana.tables import artifacts
 from lakana.tables.entries import ArtifactVersion, TableEntry
 

@@ -12,8 +12,7 @@ from lakana.access.scope import Scope
 from lakana.errors import ValidationError
 from lakana.history.events import Event
 from lakana.query import history
-from lakana.results.access import Action
-from lakana.results.audit import AuditEvent
+from lakana.results.access import Action, AuditEvent
 from lakana.sql import quoting
 
 

@@ -9,7 +9,7 @@ from lakana.engines.watchdog import Watchdog
 from lakana.errors import NotFound, QueryFailed
 from lakana.query import activity
 from lakana.results.access import Action
-from lakana.results.queries import RunningQuery
+from lakana.results.tables import RunningQuery
 
 _running: dict[RunningQuery, tuple[str, Watchdog]] = {}
 """Each with the folder of its environment."""

@@ -2,6 +2,7 @@
 
 from lakana.results.access import (
     Action,
+    AuditEvent,
     Explanation,
     Grant,
     Group,
@@ -13,8 +14,6 @@ from lakana.results.access import (
     Role,
     Token,
 )
-from lakana.results.artifacts import Artifact, Downloaded
-from lakana.results.audit import AuditEvent
 from lakana.results.comparisons import (
     ChangedColumn,
     Difference,
@@ -42,7 +41,6 @@ from lakana.results.maintenance import (
     MaintenanceStatus,
     MaintenanceStep,
 )
-from lakana.results.queries import RunningQuery
 from lakana.results.runs import (
     CheckResult,
     LogLine,
@@ -60,7 +58,10 @@ from lakana.results.runs import (
     WaitingFor,
 )
 from lakana.results.tables import (
+    Artifact,
     Column,
+    Downloaded,
+    RunningQuery,
     Snapshot,
     Table,
     TableKind,

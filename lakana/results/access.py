@@ -1,7 +1,8 @@
-"""Principals, grants and policies."""
+"""Principals, grants, policies and audit events."""
 
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
 from lakana.records import Record
 
@@ -115,3 +116,14 @@ class Explanation(Record, frozen=True):
     grants: tuple[Grant, ...]
     row_filters: tuple[Policy, ...]
     column_masks: tuple[Policy, ...]
+
+
+class AuditEvent(Record, frozen=True):
+    event_id: str
+    occurred_at: datetime
+    event_type: str
+    principal: str
+    resource: str
+    details: dict[str, Any]
+    environment: str | None
+    """None for a lake-wide event."""

@@ -1,4 +1,4 @@
-"""Tables, their snapshots, and writes to them."""
+"""Tables and artifacts, their versions, and the writes and queries on them."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -70,3 +70,26 @@ class Snapshot(Record, frozen=True):
     published: bool
     current: bool
     tags: tuple[str, ...]
+
+
+class RunningQuery(Record, frozen=True):
+    id: str
+    principal: str
+    started_at: datetime
+    sql: str
+
+
+class Artifact(Record, frozen=True):
+    name: str
+    version: int
+    description: str | None
+    run_id: str
+    created_at: datetime
+    size_bytes: int
+    file_count: int
+
+
+class Downloaded(Artifact, frozen=True):
+    folder: str
+    files: tuple[str, ...]
+    """Their paths inside the folder."""

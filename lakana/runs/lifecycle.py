@@ -5,10 +5,12 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from lakana import clock
+from lakana import clock, names
 from lakana.errors import Conflict
-from lakana.history import events, runs
+from lakana.history import events, jobs, runs
+from lakana.history.deployments import DEPLOYMENTS
 from lakana.history.events import Event
+from lakana.history.notifications import NOTIFICATIONS, NotificationEntry, Occasion
 from lakana.history.runs import (
     LEASES,
     RESUMED,
@@ -22,7 +24,6 @@ from lakana.history.runs import (
 )
 from lakana.lake.state import State, Transaction
 from lakana.results.runs import RunStatus, TaskStatus
-from lakana.runs import job_runs
 from lakana.tables import staging
 from lakana.tables.staging import HOLDS, Hold, Pin
 
@@ -37,7 +38,7 @@ def create(transaction: Transaction, run: RunEntry, lease_seconds: float | None 
             raise Conflict(f"The run {old} has just been resumed. See `lakana runs list`.")
         transaction.put(RESUMED, "", (*resumed, old)[-_RESUMES_REMEMBERED:])
     if run.job:
-        job_runs.created(transaction, run, run.job)
+        _job_run_created(transaction, run, run.job)
     transaction.put(RUNS, run.id, run)
     if lease_seconds:
         transaction.put(LEASES, run.id, Lease(1, _after(lease_seconds)))
@@ -157,7 +158,7 @@ def end(
     transaction.delete(HOLDS, run.id)
     transaction.record("runs", **runs.run_row(run, status, finished_at=now, error_message=message))
     if run.job:
-        job_runs.ended(transaction, run, run.job, status, tuple(failed), now)
+        _job_run_ended(transaction, run, run.job, status, tuple(failed), now)
     return status
 
 
@@ -168,3 +169,40 @@ def cancel(transaction: Transaction, run_id: str, principal: str) -> None:
 
 def _after(seconds: float) -> datetime:
     return clock.now() + timedelta(seconds=seconds)
+
+
+def _job_run_created(transaction: Transaction, run: RunEntry, job: str) -> None:
+    entry = jobs.entry(transaction.state, run.repository, job)
+    entry = entry.past(run.scheduled_for) if run.scheduled_for else entry
+    jobs.put(
+        transaction, run.repository, job, replace(entry, last_run_id=run.id, last_run_status=None)
+    )
+
+
+def _job_run_ended(
+    transaction: Transaction,
+    run: RunEntry,
+    job: str,
+    status: RunStatus,
+    failed_tasks: tuple[str, ...],
+    now: datetime,
+) -> None:
+    entry = jobs.entry(transaction.state, run.repository, job)
+    if entry.last_run_id == run.id:
+        entry = replace(entry, last_run_status=status)
+    deployment = transaction.state.get(DEPLOYMENTS, names.key(run.repository))
+    defined = jobs.named(deployment.jobs, job) if deployment else None
+    if event := _occasion(status, was_failing=entry.failing):
+        notify = defined.notify if defined else None
+        entry = replace(entry, failing=bool(notify) and event is Occasion.FAILED)
+        if notify:
+            about = (run.repository, job, run.id, run.commit_sha, run.trigger, status)
+            news = NotificationEntry(clock.new_id(), event, notify, *about, now, failed_tasks)
+            transaction.put(NOTIFICATIONS, news.id, news)
+    jobs.put(transaction, run.repository, job, entry)
+
+
+def _occasion(status: RunStatus, *, was_failing: bool) -> Occasion | None:
+    if status is RunStatus.FAILED:
+        return Occasion.FAILED
+    return Occasion.RECOVERED if status is RunStatus.SUCCEEDED and was_failing else None

@@ -1,12 +1,15 @@
-"""The routes, and how a request's address is matched to one."""
+"""The routes, and serving them on a port until told to stop."""
 
 import functools
+import logging
 import re
+import socket
 from collections.abc import Iterator
 from urllib.parse import quote, unquote
 
 import anyio
 import msgspec
+import uvicorn
 from fastapi import FastAPI, Request, Response
 from starlette.convertors import Convertor, register_url_convertor
 from starlette.exceptions import HTTPException
@@ -15,9 +18,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from lakana.client import every_contract
 from lakana.client.contract import PREFIX, Error, Failure, Media
+from lakana.errors import Unavailable
 from lakana.lake.lake import Lake
 from lakana.server import iceberg, openapi, operations, pages
-from lakana.server.endpoint import Endpoint, Site
+from lakana.server.endpoint import Endpoint, Site, ToCaller
 from lakana.settings import Settings
 
 REQUESTS_AT_ONCE = 64
@@ -80,3 +84,36 @@ async def _no_route(request: Request, _: Exception) -> Response:
         error = Error("NotFound", "The server has no such route. Check the address, or see /docs.")
     status, headers = (405, {"Allow": allowed}) if allowed else (404, {})
     return Response(msgspec.json.encode(Failure(error)), status, headers, Media.JSON)
+
+
+# Longer than clients and load balancers keep an idle connection, so that they close it first.
+_IDLE_SECONDS = 75
+_STOPPING_SECONDS = 30
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.create_server(address, family=family, backlog=2048)
+    except (OSError, UnicodeError) as error:
+        raise Unavailable(
+            f"Cannot listen on {host} port {port}: {error}. Choose another --host or --port."
+        ) from None
+    # Without it, a small answer's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def server(lake: Lake, settings: Settings, *, verbose: bool) -> uvicorn.Server:
+    logging.getLogger("lakana").addHandler(ToCaller(logging.INFO))
+    config = uvicorn.Config(
+        application(lake, settings),
+        log_level="info" if verbose else "warning",
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        server_header=False,
+        timeout_keep_alive=_IDLE_SECONDS,
+        timeout_graceful_shutdown=_STOPPING_SECONDS,
+    )
+    return uvicorn.Server(config)

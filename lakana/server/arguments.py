@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import struct
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,6 @@ from lakana import names
 from lakana.client.connection import Connection
 from lakana.client.contract import ARGUMENTS, Contract, Media
 from lakana.errors import TooLarge, ValidationError
-from lakana.server import arrow_uploads
 from lakana.server.exchange import Exchange
 
 MAX_JSON, MAX_FILES = 16 * 2**20, 1000
@@ -77,7 +77,7 @@ def _rows(exchange: Exchange, connection: Connection) -> pa.RecordBatchReader:
     most = connection.settings.server__max_body
     with (path := connection.scratch / "rows").open("wb") as file:
         file.writelines(exchange.chunks(most, _RAISE_IT))
-    return arrow_uploads.checked(path, most, _RAISE_IT)
+    return checked(path, most, _RAISE_IT)
 
 
 def _form(contract: Contract, exchange: Exchange, connection: Connection) -> tuple[bytes, Any]:
@@ -132,3 +132,61 @@ def _kept(file: File, stem: Path) -> Path:
     assert endings and file.actual_file_name
     path = Path(os.fsdecode(file.actual_file_name))
     return path.rename(stem.with_name(stem.name + endings[0].decode()))
+
+
+_OLD_COMPRESSION = b"ARROW:experimental_compression"
+# The places of fields in the tables of Arrow's Message.fbs.
+_HEADER, _DICTIONARY_DATA, _BUFFERS, _COMPRESSION = 2, 1, 2, 3
+
+
+def checked(path: Path, limit: int, advice: str) -> pa.RecordBatchReader:
+    """`limit` holds for the bytes once they are decompressed."""
+    try:
+        with pa.OSFile(str(path)) as source:
+            if sum(map(_whole_size, pa.ipc.MessageReader.open_stream(source))) > limit:
+                raise TooLarge(
+                    f"Decompressed, the rows are over the limit of {limit:,} bytes. {advice}"
+                )
+            source.seek(0)
+            stream = pa.ipc.open_stream(source)
+            str(stream.schema.names)
+            # DuckDB trusts Arrow's offsets, so wrong ones would let it read any memory.
+            for batch in stream:
+                batch.validate(full=True)
+    except (pa.ArrowException, OSError, ValueError, struct.error) as error:
+        raise ValidationError(
+            f"The body is not a whole Arrow IPC stream: {str(error)[:500]}. Send {Media.ARROW}."
+        ) from None
+    return pa.ipc.open_stream(pa.OSFile(str(path)))
+
+
+def _whole_size(message: pa.ipc.Message) -> int:
+    """What pyarrow would allocate for it. It has no way to ask that, nor to cap it."""
+    if message.type not in ("record batch", "dictionary") or not message.body:
+        return 0
+    metadata = message.metadata.to_pybytes()
+    batch = _followed(metadata, _number(metadata, 0), _HEADER)
+    if batch and message.type == "dictionary":
+        batch = _followed(metadata, batch, _DICTIONARY_DATA)
+    if not batch or not (buffers := _followed(metadata, batch, _BUFFERS)):
+        raise ValueError("a batch has no buffers")
+    if not _followed(metadata, batch, _COMPRESSION) and _OLD_COMPRESSION not in metadata:
+        return len(message.body)
+    listed = metadata[buffers + 4 :][: 16 * _number(metadata, buffers)]
+    # A compressed buffer starts with its whole length, or with -1 if it was left as it is.
+    return sum(
+        max(length, struct.unpack_from("<q", message.body, offset)[0])
+        for offset, length in struct.iter_unpack("<qq", listed)
+        if length > 0
+    )
+
+
+def _followed(data: bytes, table: int, field: int) -> int:
+    """Where a field of a flatbuffer's table points, or 0 if it is absent."""
+    layout, slot = table - _number(data, table, "<i"), 4 + 2 * field
+    offset = _number(data, layout + slot, "<H") if slot < _number(data, layout, "<H") else 0
+    return offset and table + offset + _number(data, table + offset)
+
+
+def _number(data: bytes, at: int, form: str = "<I") -> int:
+    return int(struct.unpack_from(form, data, at)[0])

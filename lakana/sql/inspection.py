@@ -11,11 +11,11 @@ from lakana.sql.query import (
     CheckRowsUse,
     Comparison,
     FileUse,
+    QueryRefused,
     Span,
     TableUse,
     TimeTravel,
 )
-from lakana.sql.refusals import QueryRefused
 from lakana.sql.tokens import Tokens, fold
 from lakana.sql.tree import NOWHERE, READ_ONLY, Node
 

@@ -11,8 +11,7 @@ from sqlglot.optimizer.scope import Scope, find_all_in_scope, traverse_scope
 
 from lakana import names
 from lakana.sql import quoting
-from lakana.sql.query import Form, Query, Span
-from lakana.sql.refusals import QueryRefused
+from lakana.sql.query import Form, Query, QueryRefused, Span
 from lakana.sql.tokens import Tokens, fold
 
 _Output = tuple[Scope, int]

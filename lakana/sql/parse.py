@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 from lakana.sql import functions
 from lakana.sql.inspection import Inspection
-from lakana.sql.query import Expression, Form, Query
-from lakana.sql.refusals import QueryRefused, QueryTooLarge
+from lakana.sql.query import Expression, Form, Query, QueryRefused, QueryTooLarge
 from lakana.sql.tokens import CLOSING, Tokens, fold
 from lakana.sql.tree import Node, is_short, serialize, tree
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from enum import StrEnum
 
+from lakana.errors import TooLarge, ValidationError
 from lakana.records import Stored
 
 RESERVED_NAMESPACES = frozenset({"system", "temp", "memory", "information_schema", "pg_catalog"})
@@ -105,3 +106,15 @@ class Expression(Stored, frozen=True):
     columns: tuple[str, ...] = ()
     """The first part of each column name that it mentions, once each."""
     volatile: bool = False
+
+
+class QueryRefused(ValidationError):
+    """The message has the cause and the next step. The caller adds the file and `line`."""
+
+    def __init__(self, message: str, line: int = 1) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+class QueryTooLarge(QueryRefused, TooLarge):
+    """The text is longer than the limit."""

@@ -6,8 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from lakana.sql.query import Span
-from lakana.sql.refusals import QueryRefused
+from lakana.sql.query import QueryRefused, Span
 
 OPENING = frozenset("([{")
 CLOSING = frozenset(")]}")

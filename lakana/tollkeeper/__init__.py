@@ -11,8 +11,7 @@ from lakana.tollkeeper.checks import (
     UniqueCheck,
 )
 from lakana.tollkeeper.errors import AuditFailedError
-from lakana.tollkeeper.report import CheckReport
-from lakana.tollkeeper.session import Session, Tollkeeper
+from lakana.tollkeeper.session import CheckReport, Session, Tollkeeper
 
 __all__ = [
     "AuditFailedError",

@@ -7,11 +7,35 @@ from contextlib import contextmanager
 from enum import StrEnum
 from typing import Any, Literal, Self
 
+from lakana.records import Record
 from lakana.tollkeeper.backends.base import Backend
 from lakana.tollkeeper.checks.base import BaseCheck, CheckResult
 from lakana.tollkeeper.checks.builtin import run_all
 from lakana.tollkeeper.errors import AuditFailedError, BadArgument, OutOfOrder
-from lakana.tollkeeper.report import CheckReport
+
+
+class _Passed(list[CheckResult]):
+    """Callers write `if report.passed:`, so its truth is the verdict and not its length."""
+
+    def __init__(self, results: Iterable[CheckResult] = (), verdict: bool = True) -> None:
+        super().__init__(results)
+        self._verdict = verdict
+
+    def __bool__(self) -> bool:
+        return self._verdict
+
+
+class CheckReport(Record, frozen=True):
+    results: list[CheckResult] = []
+
+    @property
+    def failed(self) -> list[CheckResult]:
+        return [result for result in self.results if not result.passed]
+
+    @property
+    def passed(self) -> list[CheckResult]:
+        """The results that passed. The list is truthy exactly when none failed."""
+        return _Passed((result for result in self.results if result.passed), not self.failed)
 
 
 class _State(StrEnum):

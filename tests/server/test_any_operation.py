@@ -15,7 +15,7 @@ from lakana import errors, settings
 from lakana.client.contract import PREFIX, contract_of
 from lakana.client.operation import Resource, operation
 from lakana.lake.lake import Lake
-from lakana.server import listening, operations
+from lakana.server import app, operations
 from lakana.server.endpoint import Endpoint, Site, ToCaller
 
 
@@ -45,7 +45,7 @@ def echo(lake, admin_token, monkeypatch):
         work = functools.partial(operations.serve, Echo, contract_of(each))
         routes.append(Route(PREFIX + each.path, Endpoint(site, work)))
     server = uvicorn.Server(uvicorn.Config(Router(routes), log_config=None, lifespan="off"))
-    with listening.listen("127.0.0.1", 0) as listener:
+    with app.listen("127.0.0.1", 0) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         client = lakana.Client(url=url, token=admin_token)
         (thread := threading.Thread(target=server.run, args=([listener],))).start()

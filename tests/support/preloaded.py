@@ -9,7 +9,7 @@ for module in (
     "lakana.cli.commands.serve",
     "lakana.cli.entry",
     "lakana.write.loading",
-    "lakana.server.listening",
+    "lakana.server.app",
     "uvicorn.lifespan.off",
     "uvicorn.loops.auto",
     "uvicorn.protocols.http.h11_impl",

@@ -5,7 +5,7 @@ from typing import Annotated
 from lakana.cli.invocation import Invocation
 from lakana.cli.options import Limit, valued
 from lakana.cli.tree import App
-from lakana.results.audit import AuditEvent
+from lakana.results.access import AuditEvent
 
 app = App()
 

@@ -37,7 +37,7 @@ def serve(
     if not all(map(importlib.util.find_spec, _EXTRA)):
         raise ValidationError("The server needs the extra `server`. Install Lakana again with it.")
     from lakana.lake.lake import Lake
-    from lakana.server import listening
+    from lakana.server import app
 
     if not call.client.tables._is_direct:
         raise ValidationError("A server needs the lake itself. Give --lake, and no --url.")
@@ -46,8 +46,8 @@ def serve(
     if not lake.exists:
         raise lake.missing()
     # Opened anew, or the commands that its messages quote to callers would end in our --lake.
-    server = listening.server(Lake(lake.root), connection.settings, verbose=call.shared.verbose)
-    with listening.listen(host, port) as listener:
+    server = app.server(Lake(lake.root), connection.settings, verbose=call.shared.verbose)
+    with app.listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
         if not ipaddress.ip_address(address).is_loopback:
