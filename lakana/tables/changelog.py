@@ -1,0 +1,86 @@
+"""The data files that came and went between two snapshots of a table."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from lakana.tables.manifests import DataFile
+from lakana.tables.metadata import Metadata, Snapshot
+from lakana.tables.scan import Scan, scan_of
+
+
+@dataclass(frozen=True)
+class FileChanges:
+    """The later rows are the earlier ones plus `added` less `removed`, as multisets.
+
+    A row that only moved to another file is in both. Either may have files of the snapshots
+    between, which the later one no longer lists.
+    """
+
+    added: Scan
+    removed: Scan
+
+    def __bool__(self) -> bool:
+        return bool(self.added.files or self.removed.files)
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """The files do not show what changed. `reason` is a clause that names the table."""
+
+    reason: str
+
+
+def files_changed(
+    name: str, table: Metadata, since_id: int | None, until_id: int | None
+) -> FileChanges | Unknown:
+    """What changed from one snapshot to another, under the current schema. None is no snapshot.
+
+    A compaction counts for nothing, unless a snapshot between the two has expired.
+    """
+    since, until = table.snapshot(since_id), table.snapshot(until_id)
+    if (since is None) != (since_id is None) or (until is None) != (until_id is None):
+        return Unknown(f"the snapshot of {name} that was last read has expired")
+    columns = table.schema()
+    types = {field.id: field.type for field in columns.fields}
+    if since and any(types.get(f.id) != f.type for f in table.schema(since).fields):
+        return Unknown(f"the columns of {name} changed")
+
+    def scan(snapshot: Snapshot | None) -> Scan:
+        return scan_of(name, table, snapshot) if snapshot else Scan(columns, is_uniform=True)
+
+    spans = [(scan(first), scan(last)) for first, last in _spans(table, since, until)]
+    scans = [each for span in spans for each in span]
+    if len({frozenset(file.path for file in each.deletes) for each in scans}) > 1:
+        return Unknown(f"another engine changed the delete files of {name}")
+    weights: Counter[str] = Counter()
+    files: dict[str, DataFile] = {}
+    for before, after in spans:
+        weights.subtract(file.path for file in before.files)
+        weights.update(file.path for file in after.files)
+        files.update((file.path, file) for file in (*before.files, *after.files))
+    is_uniform = all(each.is_uniform and each.schema.fields == columns.fields for each in scans)
+    read = replace(scans[0] if scans else scan(None), schema=columns, is_uniform=is_uniform)
+    added, removed = (read.only(map(files.__getitem__, w.elements())) for w in (weights, -weights))
+    return FileChanges(added, removed)
+
+
+def _spans(
+    table: Metadata, since: Snapshot | None, until: Snapshot | None
+) -> list[tuple[Snapshot | None, Snapshot | None]]:
+    """The stretches of history from `since` to `until` that lie between compactions."""
+    by_id: dict[int | None, Snapshot] = {s.snapshot_id: s for s in table.snapshots}
+    line = [until]
+    while line[-1] is not since:
+        if line[-1] is None:  # not an ancestor, or the line is broken
+            return [(since, until)]
+        line.append(by_id.pop(line[-1].parent_snapshot_id, None))
+    spans: list[tuple[Snapshot | None, Snapshot | None]] = []
+    for parent, child in pairwise(reversed(line)):
+        if parent and child and child.summary.get("operation") == "replace":
+            continue
+        start = spans.pop()[0] if spans and spans[-1][1] is parent else parent
+        spans.append((start, child))
+    return spans
