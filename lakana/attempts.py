@@ -35,6 +35,7 @@ class Built:
     update: TableUpdate
     quarantine: TableUpdate | None = None
     sifted: dict[str, Sifted] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,7 @@ class Attempt:
     shown: Callable[[str], str] = str
     """A line as the log may have it: without the secrets that the asset was given."""
     refusals: list[PermissionDenied] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def key(self) -> str:
@@ -96,6 +98,13 @@ class Attempt:
 
     def log(self, message: str) -> None:
         self.lines.append((clock.now(), self.shown(message)))
+
+    def warn(self, message: str) -> None:
+        """Say why the rows may not be those meant. All who see the task see it: quote no data."""
+        line = " ".join(self.shown(message).splitlines())
+        if line not in self.warnings:
+            self.warnings.append(line)
+            self.log(f"Warning: {line}")
 
     def record_log(self, transaction: Transaction, last: str | None) -> None:
         """Record the lines that are not yet committed, and the refusals that it met."""

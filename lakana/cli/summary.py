@@ -57,6 +57,8 @@ def _row(run: Run, task: Task) -> tuple[object, ...]:
     notes = [
         only_read and "only checked, not built by this run",
         task.note,
+        task.rows_deleted and f"{names.counted(task.rows_deleted, 'row')} deleted",
+        task.warnings and f"{names.counted(len(task.warnings), 'warning')} in its log",
         task.waiting_for and _WAITING[task.waiting_for],
         task.status is TaskStatus.CANCELLED and task.error_message,
         task.status is TaskStatus.UPSTREAM_FAILED and task.error_message,

@@ -69,6 +69,9 @@ class Starter(Resource):
             with suppress(Conflict):
                 reader.cancel(environment, run.id)
             raise Interrupted(reader.get(environment, run.id)) from None
+        for task in () if starter._is_worker else run.tasks:
+            for warning in task.warnings:
+                logging.getLogger("lakana").warning("%s: %s", task.asset, warning)
         return run
 
     def _scope(self, environment: str | None) -> "Scope":

@@ -79,6 +79,8 @@ class TaskEntry(Stored, frozen=True):
     note: str | None = None
     pins: dict[str, Pin] = {}
     """For a source check, what it saw, which is what its readers must read."""
+    rows_deleted: int | None = None
+    warnings: tuple[str, ...] = ()
 
 
 RUNS = Keyspace("run", RunEntry)
@@ -151,6 +153,7 @@ def task_row(
         "run_as": run.actor.name,
         "triggered_by": run.triggered_by,
         **row,
+        "warnings": "\n".join(task.warnings) or None,
     }
 
 
@@ -167,6 +170,8 @@ def as_result(step: Step, task: TaskEntry) -> Task:
         task.note,
         task.started_at,
         task.finished_at,
+        rows_deleted=task.rows_deleted,
+        warnings=task.warnings,
     )
 
 

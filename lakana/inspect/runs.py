@@ -26,7 +26,11 @@ def run(history: History, run_id: str) -> Run:
     checks = defaultdict(list)
     for result in check_results(history, None, run_id=run_id):
         checks[names.key(result.table)].append(result)
-    tasks = history.ask(f"FROM system.tasks {of_run} ORDER BY position", Task)
+    tasks = history.ask(
+        "SELECT * REPLACE (coalesce(string_split(warnings, chr(10)), []) AS warnings) "
+        f"FROM system.tasks {of_run} ORDER BY position",
+        Task,
+    )
     notifications = f"FROM system.notifications {of_run} ORDER BY created_at"
     return Run(
         **asdict(summary),

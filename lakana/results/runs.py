@@ -102,6 +102,8 @@ class Task(Record, frozen=True):
     started_at: datetime | None
     finished_at: datetime | None
     checks: tuple[CheckResult, ...] = ()
+    rows_deleted: int | None = None
+    warnings: tuple[str, ...] = ()
 
 
 class Notification(Record, frozen=True):

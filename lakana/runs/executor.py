@@ -1,5 +1,6 @@
 """Executing a run: its tasks on threads, its lease renewed, and every way that it can stop."""
 
+import logging
 import queue
 import threading
 import time
@@ -170,6 +171,8 @@ class Executor:
     def _show(self, step: Step, task: TaskEntry) -> None:
         if self._control.progress:
             self._control.progress(runs.as_result(step, task))
+        for warning in task.warnings if task.status.is_final else ():
+            logging.getLogger("lakana").warning("%s: %s", step.asset, warning)
 
     def _keep_up(self) -> None:
         """Renew the lease, and learn of a cancel. Storage that is down is tried again next time."""

@@ -49,6 +49,7 @@ def after(attempt: Attempt, error: BaseException) -> TaskEntry:
         error_message=message,
         error_quotes_data=quotes_data,
         note=f"tried again after {durations.describe(delay)}" if retries else None,
+        warnings=tuple(attempt.warnings),
     )
 
 

@@ -29,7 +29,7 @@ def perform(attempt: Attempt) -> TaskEntry | TaskResult:
     """The task as it ended. What an atomic run must hold back is returned uncommitted instead."""
     execution, log = attempt.execution, attempt.scope.environment.log
     for rebuilds_left in reversed(range(_REBUILDS + 1)):
-        attempt.scope, attempt.reads = execution.current_scope(), []
+        attempt.scope, attempt.reads, attempt.warnings = execution.current_scope(), [], []
         try:
             result = _asset(attempt) if attempt.step.kind is TaskKind.ASSET else _source(attempt)
             if execution.run.options.atomic and result.writes and not result.fails:
@@ -64,6 +64,8 @@ def _asset(attempt: Attempt) -> TaskResult:
     with attempt.watchdog.limit(asset.timeout and min(asset.timeout, most)):
         if built := execution.unchecked.pop(attempt.step.position, None):
             made_from = None
+            for warning in built.warnings:
+                attempt.warn(warning)
         elif same:
             built = Built(TableUpdate(target))
         else:
@@ -73,7 +75,9 @@ def _asset(attempt: Attempt) -> TaskResult:
         try:
             evaluations = _audit(attempt, reader, built)
         except Unavailable:
-            execution.unchecked[attempt.step.position] = built
+            execution.unchecked[attempt.step.position] = replace(
+                built, warnings=tuple(attempt.warnings)
+            )
             raise
         verdict, cause = _verdict(attempt, evaluations)
     is_clean = not cause and not any(evaluation.error for evaluation in evaluations)

@@ -18,5 +18,7 @@ CREATE TABLE tasks (
     run_as VARCHAR,            -- Whose rights it had.
     triggered_by VARCHAR,      -- Who started the run.
     started_at TIMESTAMPTZ,    -- When its last attempt began.
-    finished_at TIMESTAMPTZ    -- When it ended.
+    finished_at TIMESTAMPTZ,   -- When it ended.
+    rows_deleted BIGINT,       -- The stored rows that an increment removed, and did not update.
+    warnings VARCHAR           -- Why its rows may not be those meant, with one cause on each line.
 );
