@@ -102,7 +102,6 @@ def _task(result: TaskResult, applied: AppliedUpdate | None) -> TaskEntry:
         error_message=failure,
         note=result.held_back or "; ".join(notes) or None,
         pins=dict(result.pins),
-        rows_deleted=result.writes[0].update.rows_deleted if result.writes else None,
         warnings=tuple(attempt.warnings),
     )
 

@@ -1,5 +1,6 @@
 """SQL text as DuckDB's tokens, which turn the loose byte positions of its tree into exact spans."""
 
+import hashlib
 import re
 import string
 from bisect import bisect_left
@@ -18,6 +19,13 @@ _WIDE_SPACE = re.compile("[\u00a0\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff]")
 def fold(name: str) -> str:
     """DuckDB ignores the case of ASCII letters only."""
     return name.lower() if name.isascii() else name.translate(_LOWER)
+
+
+def normalised_hash(text: str) -> str:
+    """A hash of the SQL that white space and comments do not change. Tables store it."""
+    tokens = Tokens(text)
+    words = [text[start:end] for start, end in zip(tokens.starts, tokens.ends, strict=True)]
+    return hashlib.sha256("\0".join(words).encode()).hexdigest()[:32]
 
 
 class Tokens:
