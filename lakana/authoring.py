@@ -24,6 +24,7 @@ class _Settings(TypedDict, total=False):
     lookback: str | float
     evolve_schema: bool
     partition_by: str | Sequence[str]
+    sort_by: str | Sequence[str]
     retries: int
     retry_delay: str | float
     timeout: str | float

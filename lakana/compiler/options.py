@@ -17,6 +17,7 @@ DEFAULT_KEYS = (
     *("retries", "retry_delay", "timeout", "engine", "dialect"),
 )
 _TRANSFORMS = ("identity", "year", "month", "day", "hour")
+_SIZED_TRANSFORMS = ("bucket", "truncate")
 
 
 def asset_readers(caps: Settings | None) -> dict[str, values.Reader]:
@@ -29,7 +30,8 @@ def asset_readers(caps: Settings | None) -> dict[str, values.Reader]:
         "materialize": values.choice(materializations(Output.ROWS | Output.QUERY)),
         **{key: read for each in MATERIALIZATIONS for key, read in each.keys.items()},
         "evolve_schema": values.flag,
-        "partition_by": values.list_of(_partition),
+        "partition_by": _partitions,
+        "sort_by": values.list_of(_sort_key),
         "retries": lambda node: _retries(node, caps),
         "retry_delay": values.duration,
         "timeout": lambda node: _timeout(node, caps),
@@ -55,17 +57,41 @@ def _column_docs(node: Node) -> dict[str, str]:
     return {column: values.prose(entry) for column, entry in values.entries(node).items()}
 
 
+def _partitions(node: Node) -> tuple[tuple[str, str], ...]:
+    items: list[Node] = []
+    is_one = isinstance(node.value, str) and re.fullmatch(r"\w+ *\([^(]*\)", node.value)
+    for item in [node] if is_one else values.items(node):
+        # In brackets, YAML parts `bucket(16, id)` at its comma.
+        if items and re.fullmatch(r"\w+ *\([^)]*", values.name(items[-1])):
+            start = items.pop()
+            item = Node(f"{start.value}, {values.name(item)}", start.line, start.label)
+        items.append(item)
+    return tuple(dict.fromkeys(map(_partition, items)))
+
+
 def _partition(node: Node) -> tuple[str, str]:
     text = values.name(node).strip()
-    transform, column = "identity", text
-    if "(" in text and not re.fullmatch('"[^"]+"', text):
-        transform, _, column = (part.strip() for part in text.removesuffix(")").partition("("))
-        if transform.lower() not in _TRANSFORMS or not column or not text.endswith(")"):
-            transforms = values.either(f"{name}(column)" for name in _TRANSFORMS[1:])
-            raise values.wrong(node, f"Use a column, {transforms}.")
-    if re.fullmatch('".+"', column):
-        column = column[1:-1].replace('""', '"')
-    return transform.lower(), column
+    if "(" not in text or re.fullmatch('"[^"]+"', text):
+        return "identity", _unquoted(text)
+    name, _, column = (part.strip() for part in text.removesuffix(")").partition("("))
+    sized = re.fullmatch(r"([1-9][0-9]{0,8}) *, *(.+)", column)
+    if text.endswith(")") and name.lower() in _SIZED_TRANSFORMS and sized:
+        return f"{name.lower()}[{sized[1]}]", _unquoted(sized[2])
+    if text.endswith(")") and name.lower() in _TRANSFORMS and column:
+        return name.lower(), _unquoted(column)
+    forms = [f"{each}(column)" for each in _TRANSFORMS[1:]]
+    forms += [f"{each}(N, column)" for each in _SIZED_TRANSFORMS]
+    raise values.wrong(node, f"Use a column, {values.either(forms)}, where N is 1 or more.")
+
+
+def _sort_key(node: Node) -> tuple[str, str]:
+    match = re.fullmatch(r"(?is)(.*?)(?: +(asc|desc))?", values.name(node).strip())
+    assert match
+    return _unquoted(match[1]), (match[2] or "asc").lower()
+
+
+def _unquoted(column: str) -> str:
+    return column[1:-1].replace('""', '"') if re.fullmatch('".+"', column) else column
 
 
 def _retries(node: Node, caps: Settings | None) -> int:

@@ -62,6 +62,10 @@ class Engine:
         return Session(self, watchdog)
 
     def scanning(self, found: Scan, *, with_file: bool = False) -> Plan:
+        if any(file.vector for file in found.deletes):
+            from lakana.tables import deletion_vectors
+
+            found = deletion_vectors.as_position_deletes(found, self._root)
         files = {self.copies.get(path, path): size for path, size in found.sizes.items()}
         return Plan(found.sql(self.copies, with_file=with_file), files=files)
 

@@ -13,9 +13,9 @@ from lakana.engines.duck import Session
 from lakana.engines.plan import Plan
 from lakana.sql import quoting
 from lakana.storage.folder import explained, make_folder
-from lakana.tables import partitioning, schema, statistics
+from lakana.tables import partitioning, schema, sorting, statistics
 from lakana.tables.manifests import DataFile
-from lakana.tables.metadata import PartitionField, PartitionSpec
+from lakana.tables.metadata import UNSORTED, PartitionField, PartitionSpec, SortOrder
 from lakana.tables.schema import Field, Schema
 
 FILE_BYTES = 256 * 2**20
@@ -40,6 +40,7 @@ def write_files(
     spec: PartitionSpec,
     table_location: str,
     stage: str,
+    order: SortOrder = UNSORTED,
 ) -> tuple[DataFile, ...]:
     """Write rows that have exactly these columns. The session must be `writing_to` the table.
 
@@ -50,10 +51,11 @@ def write_files(
     prefix = f"{stage}-{clock.new_id()}"
     drafts = f"{home}/{prefix}"
     sources = [(f, column) for f in spec.fields if (column := partitioning.source(columns, f))]
+    sort_keys = sorting.order_sql(order, columns)
     with explained(home):
         make_folder(home)
     try:
-        written = session.rows(_copy(sql, columns, sources, drafts, prefix))
+        written = session.rows(_copy(sql, columns, sources, sort_keys, drafts, prefix))
         files = []
         for number, (draft, rows, size, _, leaves, *_) in enumerate(written):
             if not rows:
@@ -61,6 +63,7 @@ def write_files(
             path = f"{table_location}/data/{prefix}-{number}.parquet"
             file = statistics.data_file(path, rows, size, columns, leaves)
             partition = partition_of(session, draft, sources)
+            file = replace(file, sort_order_id=order.order_id) if sort_keys else file
             files.append((draft, replace(file, spec_id=spec.spec_id, partition=partition)))
         for draft, file in files:
             kept = f"{home}/{os.path.basename(file.path)}"
@@ -77,6 +80,7 @@ def _copy(
     sql: str,
     columns: Schema,
     sources: Sequence[tuple[PartitionField, Field]],
+    sort_keys: str,
     folder: str,
     prefix: str,
 ) -> str:
@@ -85,10 +89,12 @@ def _copy(
         f"FILE_SIZE_BYTES {FILE_BYTES}, FILENAME_PATTERN '{prefix}-{{i}}', "
         f"FIELD_IDS {_field_ids(columns.fields)}"
     )
+    if sort_keys:
+        options += f", ORDER_BY ({sort_keys})"
     if sources:
         # DuckDB makes a folder's name of each value. A hash is short and has no odd characters.
         keys = {
-            f'"lakana.{index}"': f"md5(CAST({partitioning.value_sql(*source)} AS VARCHAR))"
+            f'"lakana.{index}"': f"md5({partitioning.value_sql(*source)})"
             for index, source in enumerate(sources)
         }
         extra = ", ".join(f"{value} AS {name}" for name, value in keys.items())
@@ -102,7 +108,7 @@ def partition_of(
 ) -> tuple[Any, ...]:
     if not sources:
         return ()
-    texts = ", ".join(f"CAST({partitioning.value_sql(*source)} AS VARCHAR)" for source in sources)
+    texts = ", ".join(partitioning.value_sql(*source) for source in sources)
     rows = f"read_parquet({quoting.files([path])}, hive_partitioning = false)"
     first = session.rows(f"SELECT {texts} FROM {rows} LIMIT 1")
     return tuple(

@@ -13,9 +13,8 @@ from lakana.external import imported_files
 from lakana.external.iceberg_folders import BadTable
 from lakana.project.manifest import Manifest
 from lakana.results.tables import TableKind
-from lakana.tables import manifests, scan
+from lakana.tables import scan
 from lakana.tables.entries import TableEntry, TableVersion
-from lakana.tables.metadata import Metadata
 from lakana.tables.scan import Scan
 
 
@@ -76,23 +75,16 @@ def _load(
     snapshot = table.snapshot(wanted)
     if wanted is not None and snapshot is None:
         raise Conflict(f"The snapshot of {name} that was checked is gone. Run again.")
-    files = manifests.located_files_of(
-        snapshot, lambda path: locations.supported(name, storage.local(path))
+    found = scan.external_scan(
+        name,
+        table,
+        None if snapshot is table.current else snapshot,
+        lambda path: locations.supported(name, storage.local(path)),
     )
-    found = scan.of_files(
-        name, table.schema(None if snapshot is table.current else snapshot), files
-    )
+    if wanted is None:
+        found = Scan(found.schema)
     if scan.NAME_MAPPING in table.properties:
-        _require_field_ids(scope, name, table, found)
+        watchdog = Watchdog(scope.settings.query_limits__kill_grace_seconds)
+        with Engine(scope.settings) as engine, engine.session(watchdog) as session:
+            found = imported_files.with_name_mapping(session, name, table, found)
     return TableVersion(TableEntry(name, table_id, TableKind.EXTERNAL, snapshot_id=wanted), found)
-
-
-def _require_field_ids(scope: Scope, name: str, table: Metadata, found: Scan) -> None:
-    watchdog = Watchdog(scope.settings.query_limits__kill_grace_seconds)
-    with Engine(scope.settings) as engine, engine.session(watchdog) as session:
-        mapped = imported_files.with_name_mapping(session, name, table, found)
-    if mapped is not found:
-        raise scan.Unreadable(
-            f"{name} has imported files without field ids, which Lakana does not read through a "
-            "catalog. Register its folder with `lakana table create-external`."
-        )

@@ -13,7 +13,7 @@ from lakana.engines.plan import Plan
 from lakana.errors import NotFound, ValidationError
 from lakana.external import iceberg_folders, imported_files, parquet_files, sources
 from lakana.formats.options import LoadOptions
-from lakana.tables import manifests, metadata, scan, schema
+from lakana.tables import schema
 from lakana.tables.entries import External, TableEntry
 from lakana.tables.scan import Scan
 
@@ -74,21 +74,8 @@ def _guard(scope: Scope, name: str, where: External) -> Callable[[str], str]:
     return permitted
 
 
-def _iceberg(scope: Scope, session: Session, name: str, where: External) -> Plan | Scan:
-    permitted, folder = _guard(scope, name, where), extent(where)
-    location = permitted(iceberg_folders.current_metadata(permitted(where.location)))
-    if (data := storage.at(location).get(location)) is None:
-        raise NotFound(f"{name} is read from {location}, and there is no such file. Check it.")
-    table = metadata.decode(location, data)
-    # A metadata file kept apart from its table says nothing of where the table lies.
-    in_place = location.startswith(folder + "/metadata/")
-    files = manifests.located_files_of(
-        table.current,
-        lambda path: permitted(
-            iceberg_folders.relocated(path, table, folder) if in_place else storage.local(path)
-        ),
-    )
-    found = scan.of_files(name, table.schema(), files)
+def _iceberg(scope: Scope, session: Session, name: str, where: External) -> Scan:
+    table, found = iceberg_folders.read(name, where.location, _guard(scope, name, where))
     return imported_files.with_name_mapping(session, name, table, found)
 
 

@@ -7,7 +7,7 @@ and drops the oldest snapshot, so the tables stay compact with no maintenance.
 import logging
 import threading
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -185,7 +185,7 @@ def _stage(
         superseded += ((before.metadata_location, table.current.manifest_list, *dropped, *removed),)
     expired = max(len(superseded) + 1 - SNAPSHOTS_KEPT, 0)
     after = after.without(snapshot.snapshot_id for snapshot in after.snapshots[:expired])
-    revision = change.revise(after, stage, files)
+    revision = change.revise(after, stage, files, before.metadata_location if before else None)
     return _Staged(
         name,
         Folded(revision.location, superseded[expired:]),
@@ -203,7 +203,7 @@ def _oldest_day(table: Metadata) -> date | None:
     return date(1970, 1, 1) + timedelta(min(days)) if days else None
 
 
-def _to_merge(files: tuple[DataFile, ...], new_rows: int) -> list[DataFile]:
+def _to_merge(files: Sequence[DataFile], new_rows: int) -> list[DataFile]:
     """Files at most twice the size of what joins them, so a row is rewritten log(n) times."""
     merged = []
     for file in sorted(files, key=lambda file: file.rows):

@@ -14,7 +14,7 @@ from lakana.engines.watchdog import Watchdog
 from lakana.maintenance.call import Call, Tally
 from lakana.results.access import Action
 from lakana.sql import quoting
-from lakana.tables import manifests, staging
+from lakana.tables import manifests, sorting, staging
 from lakana.tables.change import Change, add_snapshot
 from lakana.tables.entries import COMPACTED_FROM
 from lakana.tables.manifests import Content, DataFile
@@ -120,8 +120,8 @@ def _rewritten(session: Session, target: Target, group: Group, deletes: Group) -
     sql = session.use(
         writing.writing_to(engine.scanning(Scan(columns, group, deletes)), target.location)
     )
-    whole = PartitionSpec(first.spec_id, ())
-    files = writing.write_files(session, sql, columns, whole, target.location, target.stage)
+    whole, order = PartitionSpec(first.spec_id, ()), sorting.order_for(target.metadata, columns)
+    files = writing.write_files(session, sql, columns, whole, target.location, target.stage, order)
     # Saved now, so that the local disk never holds more than one group of a table on S3.
     target.environment.lake.store.put(writing.local_files(files, engine.copies))
     engine.uploaded({file.path: file.size for file in files})
@@ -142,16 +142,13 @@ def _publish(
         if target is None or not (target is began or _still_fits(began, target, deletes, removed)):
             break
         table = target.metadata
-        # Only a snapshot that lists all its files anew is rid of the delete files.
-        others = (f for f in _stream(table) if f.content == Content.DATA and f.path not in removed)
         change = Change(
             table.schema(),
             table.spec(table.default_spec_id),
-            (*added, *(others if deletes else ())),
-            removed,
-            replaces_all=bool(deletes),
+            tuple(added),
+            removed | {file.path for file in deletes},
             keeps_rows=True,
-            is_exact=not deletes,
+            is_exact=True,
         )
         # So that --skip-unchanged sees the same rows, unless the columns were altered since.
         origin = target.entry.compacted_from or target.entry.snapshot_id

@@ -1,6 +1,6 @@
-"""Expiry: old failed-check tags and old snapshots leave a table's metadata. No file is deleted."""
+"""Expiry: old tags, branches and snapshots leave a table's metadata. No file is deleted."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from lakana.lake.state import Transaction
 from lakana.maintenance.call import Call, Tally
 from lakana.results.access import Action
 from lakana.tables import staging
-from lakana.tables.metadata import FAILED_CHECK_TAG, Metadata
+from lakana.tables.metadata import FAILED_CHECK_TAG, Metadata, Ref, Snapshot
 from lakana.tables.staging import HOLDS, CommitConflict, Hold
 from lakana.write.commit import AppliedUpdate, Write, commit
 from lakana.write.updates import MetadataUpdate
@@ -53,14 +53,19 @@ def expire(call: Call, tally: Tally) -> None:
 
 
 def old_tags(table: Metadata, now: datetime) -> tuple[str, ...]:
-    limit = clock.millis(now - TAGS_KEPT)
-    old = {snapshot.snapshot_id for snapshot in table.snapshots if snapshot.timestamp_ms <= limit}
-    failed = ((name, ref) for name, ref in table.refs.items() if name.startswith(FAILED_CHECK_TAG))
-    return tuple(sorted(n for n, ref in failed if ref.type == "tag" and ref.snapshot_id in old))
+    """The refs that have outlived their own `max-ref-age-ms`, or that of a failed check's tag."""
+
+    def is_old(name: str, ref: Ref) -> bool:
+        age, snapshot = ref.max_ref_age_ms, table.snapshot(ref.snapshot_id)
+        if age is None and ref.type == "tag" and name.startswith(FAILED_CHECK_TAG):
+            age = TAGS_KEPT // timedelta(milliseconds=1)
+        return bool(snapshot and age and snapshot.timestamp_ms <= clock.millis(now) - age)
+
+    return tuple(sorted(n for n, ref in table.refs.items() if n != "main" and is_old(n, ref)))
 
 
 def unwanted(table: Metadata, now: datetime, keep_days: float, keep_last: int) -> set[int]:
-    """Snapshots that are old, have no tag or branch, and are not among the last published."""
+    """Snapshots that are old, are not among the last published, and that no ref keeps."""
     logged = [entry.snapshot_id for entry in table.snapshot_log]
     latest = list(dict.fromkeys(reversed(logged)))[:keep_last]
     kept = {table.current_snapshot_id, *latest, *(ref.snapshot_id for ref in table.refs.values())}
@@ -68,7 +73,25 @@ def unwanted(table: Metadata, now: datetime, keep_days: float, keep_last: int) -
         limit = clock.millis(now - timedelta(days=keep_days))
         kept |= {s.snapshot_id for s in table.snapshots if s.timestamp_ms > limit}
         kept |= {entry.snapshot_id for entry in table.snapshot_log if entry.timestamp_ms > limit}
+    for name, ref in table.refs.items():
+        if ref.type == "branch":
+            least = ref.min_snapshots_to_keep or (0 if name == "main" else keep_last)
+            for count, each in enumerate(_ancestry(table, ref.snapshot_id)):
+                age = clock.millis(now) - each.timestamp_ms
+                if count >= least and (
+                    not ref.max_snapshot_age_ms or age >= ref.max_snapshot_age_ms
+                ):
+                    break
+                kept.add(each.snapshot_id)
     return {s.snapshot_id for s in table.snapshots if s.snapshot_id not in kept}
+
+
+def _ancestry(table: Metadata, snapshot_id: int | None) -> Iterator[Snapshot]:
+    """The snapshot and its ancestors, the newest first."""
+    left: dict[int | None, Snapshot] = {each.snapshot_id: each for each in table.snapshots}
+    while snapshot := left.pop(snapshot_id, None):
+        yield snapshot
+        snapshot_id = snapshot.parent_snapshot_id
 
 
 def held(table: Metadata, table_id: str, holds: Iterable[Hold]) -> set[int]:

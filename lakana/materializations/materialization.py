@@ -14,7 +14,7 @@ from lakana.engines.duck import Session
 from lakana.engines.plan import Plan
 from lakana.project import values
 from lakana.project.manifest import Asset, Check
-from lakana.tables import evolution, partitioning
+from lakana.tables import evolution, partitioning, sorting
 from lakana.tables.entries import TableEntry, TableVersion
 from lakana.tables.metadata import Metadata
 from lakana.tables.scan import Scan
@@ -43,7 +43,12 @@ class Build:
         asset = self.asset
         tags = ",".join(asset.tags) or None
         properties = {"comment": asset.description, "owner": asset.owner, "tags": tags}
-        return WriteSpec(partition_by=asset.partition_by, docs=asset.columns, properties=properties)
+        return WriteSpec(
+            partition_by=asset.partition_by,
+            sort_by=asset.sort_by,
+            docs=asset.columns,
+            properties=properties,
+        )
 
     def quarantine_table(self) -> Target:
         name = self.target.name + names.QUARANTINE_SUFFIX
@@ -93,6 +98,7 @@ class Materialization(ABC):
         is_untyped = any('"NULL"' in column.duckdb_type for column in incoming)
         columns = evolution.evolve(existing() if is_untyped else None, 0, incoming)
         partitioning.spec_for(Metadata(""), columns, self.asset.partition_by)
+        sorting.order_for(Metadata(""), columns, self.asset.sort_by)
         return TableVersion(TableEntry(self.asset.name, ""), Scan(self.columns(columns)))
 
     def columns(self, given: Schema) -> Schema:

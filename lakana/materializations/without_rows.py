@@ -10,8 +10,9 @@ from lakana.tables.metadata import RUN_ID
 
 class WithoutRows(Materialization):
     def problems(self) -> Iterator[tuple[str, str]]:
-        if self.asset.partition_by:
-            yield "partition_by", "Only tables have partition_by. Remove it."
+        for key in ("partition_by", "sort_by"):
+            if getattr(self.asset, key):
+                yield key, f"Only tables have {key}. Remove it."
 
     def plan(self, build: Build) -> RowRequest:
         """Raises if the table has rows that no single build made, as they would be lost."""

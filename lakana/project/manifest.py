@@ -43,7 +43,7 @@ class OnFailure(StrEnum):
 
 DECIDE_THE_ROWS = (
     *("materialize", "incremental_key", "unique_key", "lookback", "evolve_schema"),
-    *("partition_by", "engine", "dialect"),
+    *("partition_by", "engine", "dialect", "sort_by"),
 )
 """The fields of an asset that its fingerprint covers, in the order in which it does."""
 
@@ -84,7 +84,7 @@ class Asset(_Part, frozen=True):
     lookback: Lookback = Lookback()
     evolve_schema: bool = False
     partition_by: tuple[tuple[str, str], ...] = ()
-    """Pairs of transform (`identity`, `year`, `month`, `day`, `hour`) and column."""
+    """Pairs of transform (such as `identity`, `day` or `bucket[16]`) and column."""
     retries: int = 2
     retry_delay: float = 30
     timeout: float | None = None
@@ -92,6 +92,8 @@ class Asset(_Part, frozen=True):
     dialect: Engine = Engine.DUCKDB
     settings: dict[str, Any] = {}
     """As JSON, the keys of its builder and materialization that have no field here."""
+    sort_by: tuple[tuple[str, str], ...] | None = None
+    """Pairs of column and direction. None keeps the table's order."""
 
     def setting(self, key: str, kind: type[T], default: T) -> T:
         return msgspec.convert(self.settings[key], kind) if key in self.settings else default

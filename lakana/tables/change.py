@@ -2,20 +2,22 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Mapping
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from lakana import clock, storage
-from lakana.tables import layout, manifests, metadata
+from lakana.tables import layout, manifests, metadata, summaries
 from lakana.tables.manifests import Content, DataFile, ManifestFile
-from lakana.tables.metadata import STATE, UNIFORM, Metadata, PartitionSpec, Ref, Snapshot
+from lakana.tables.metadata import STATE, UNIFORM, Metadata, PartitionSpec, Ref, Snapshot, SortOrder
 from lakana.tables.scan import Scan
 from lakana.tables.schema import Schema
 
 _MAX_MANIFESTS = 8
-_FILES_IN_A_MANIFEST = 5000
+_FILES_IN_A_MANIFEST = 1000
 
 
 def new_snapshot_id() -> int:
@@ -29,6 +31,7 @@ class Change:
     spec: PartitionSpec
     added: tuple[DataFile, ...]
     removed: frozenset[str] = frozenset()
+    """The paths of data files and of delete files."""
     replaces_all: bool = False
     keeps_rows: bool = False
     """A compaction."""
@@ -37,13 +40,16 @@ class Change:
     state: Mapping[str, str | None] = field(default_factory=dict)
     """Keys of `Snapshot.state` to set or, with None, to remove. The others last as the rows do."""
     snapshot_id: int = field(default_factory=new_snapshot_id)
+    order: SortOrder | None = None
+    """The table's sort order from now on. None leaves it."""
 
     def applied_to(self, existing: Scan | None) -> Scan:
         if existing is None or self.replaces_all:
             return Scan(self.schema, self.added, is_uniform=self.is_exact)
         kept = (file for file in existing.files if file.path not in self.removed)
         is_uniform = existing.is_uniform and self.fits(existing.schema)
-        return Scan(self.schema, (*kept, *self.added), existing.deletes, is_uniform)
+        deletes = tuple(file for file in existing.deletes if file.path not in self.removed)
+        return Scan(self.schema, (*kept, *self.added), deletes, is_uniform)
 
     def fits(self, schema: Schema) -> bool:
         return self.is_exact and schema.fields == self.schema.fields
@@ -58,9 +64,14 @@ class Revision:
     files: dict[str, bytes]
 
 
-def revise(table: Metadata, stage: str, files: Mapping[str, bytes] | None = None) -> Revision:
+def revise(
+    table: Metadata, stage: str, files: Mapping[str, bytes] | None = None, after: str | None = None
+) -> Revision:
+    """`after` is the metadata file that this one follows. Readers parse the number in the name."""
     table = layout.fitted(table)
-    location = storage.local(_new_file(table, stage, ".metadata.json"))
+    earlier = re.search(r"/([0-9]{5,9})-[^/]*$", after or "")
+    number = int(earlier[1]) + 1 if earlier else 1
+    location = storage.local(_new_file(table, f"{number:05}-{stage}", ".metadata.json"))
     others = {storage.local(path): data for path, data in (files or {}).items()}
     return Revision(location, table, {**others, location: metadata.encode(location, table)})
 
@@ -85,6 +96,9 @@ def add_snapshot(
         **{STATE + key: value for key, value in state.items() if value is not None},
     }
     table, schema = _with_schema(table.with_spec(change.spec), change)
+    table = table.with_order(change.order) if change.order else table
+    specs, table = table.partition_specs, table if tag else layout.voided(table, schema)
+    outdated = {spec.spec_id for spec in table.partition_specs if spec not in specs}
     snapshot = Snapshot(
         change.snapshot_id,
         now,
@@ -93,27 +107,27 @@ def add_snapshot(
         schema_id=schema.schema_id,
         parent_snapshot_id=parent.snapshot_id if parent else None,
     )
-    existing = () if change.replaces_all else manifests.manifests_of(parent)
-    listed, unlisted = _carry_over(existing, change.removed)
-    unlisted += [
-        replace(file, snapshot_id=snapshot.snapshot_id, sequence_number=snapshot.sequence_number)
+    listed, unlisted, deleted = _carry_over(parent, change, outdated)
+    added = [
+        replace(
+            file,
+            snapshot_id=snapshot.snapshot_id,
+            sequence_number=snapshot.sequence_number,
+            file_sequence_number=None,
+        )
         for file in change.added
     ]
     # Counted now: the new manifests are not saved yet, and a cache need not keep them.
-    carried = (file for manifest in listed for file in manifests.files_in(manifest))
-    summary = {**_summary(change, parent, itertools.chain(carried, unlisted)), **summary}
+    live = itertools.chain(*map(manifests.files_in, listed), unlisted, added)
+    figures = summaries.figures(added, deleted, live)
+    summary = {"operation": _operation(change, parent), **figures, **summary}
     files = {}
-    for spec_id in sorted({file.spec_id for file in unlisted}):
-        of_spec = [file for file in unlisted if file.spec_id == spec_id]
-        for start in range(0, len(of_spec), _FILES_IN_A_MANIFEST):
-            location, batch = (
-                _new_file(table, stage, ".avro"),
-                of_spec[start:][:_FILES_IN_A_MANIFEST],
-            )
-            manifest, files[location] = manifests.encode_manifest(
-                location, batch, table, schema, table.spec(spec_id), snapshot
-            )
-            listed.append(manifest)
+    for spec_id, kept, gone in _batches([*unlisted, *added], deleted):
+        location = _new_file(table, stage, ".avro")
+        manifest, files[location] = manifests.encode_manifest(
+            location, kept, gone, table, schema, table.spec(spec_id), snapshot
+        )
+        listed.append(manifest)
     snapshot = replace(snapshot, summary=summary)
     files[snapshot.manifest_list] = manifests.encode_list(snapshot, listed)
     table = replace(
@@ -127,8 +141,8 @@ def add_snapshot(
         # With nothing published, the columns to show are those of the latest try.
         return tagged if parent else replace(tagged, current_schema_id=schema.schema_id), files
     table = replace(table.with_current(snapshot, now), default_spec_id=change.spec.spec_id)
-    if change.replaces_all:
-        table = replace(table, default_sort_order_id=0)
+    if change.order:
+        table = replace(table, default_sort_order_id=change.order.order_id)
     return table, files
 
 
@@ -149,42 +163,58 @@ def _with_schema(table: Metadata, change: Change) -> tuple[Metadata, Schema]:
 
 
 def _carry_over(
-    existing: tuple[ManifestFile, ...], removed: frozenset[str]
-) -> tuple[list[ManifestFile], list[DataFile]]:
-    """The manifests that stay as they are, and the surviving files of those that do not."""
+    parent: Snapshot | None, change: Change, outdated_specs: set[int]
+) -> tuple[list[ManifestFile], list[DataFile], list[DataFile]]:
+    """The manifests that stay as they are and, of the others, the files that stay and that go."""
+    if change.replaces_all:
+        try:
+            return [], [], manifests.files_of(parent)
+        except (storage.Missing, manifests.Damaged):
+            return [], [], []  # a full refresh is the way to mend such a table
 
     def is_small(manifest: ManifestFile) -> bool:
-        count = (manifest.added_files_count or 0) + (manifest.existing_files_count or 0)
-        return count < _FILES_IN_A_MANIFEST // 2
+        return (manifest.live_files or 0) < _FILES_IN_A_MANIFEST // 2
 
-    merging = sum(map(is_small, existing)) >= _MAX_MANIFESTS
-    listed, unlisted = [], []
+    existing = [each for each in manifests.manifests_of(parent) if each.live_files != 0]
+    merging, removed = sum(map(is_small, existing)) >= _MAX_MANIFESTS, change.removed
+    listed, unlisted = [], list[DataFile]()
     for manifest in existing:
-        if manifest.content == Content.DATA and (
+        if (
             (merging and is_small(manifest))
+            or manifest.partitions is None
+            or manifest.partition_spec_id in outdated_specs
             or (removed and any(file.path in removed for file in manifests.files_in(manifest)))
         ):
-            unlisted += [f for f in manifests.files_in(manifest) if f.path not in removed]
+            unlisted += manifests.files_in(manifest)
         else:
             listed.append(manifest)
-    return listed, unlisted
+    staying = [file for file in unlisted if file.path not in removed]
+    return listed, staying, [file for file in unlisted if file.path in removed]
 
 
-def _summary(change: Change, parent: Snapshot | None, files: Iterable[DataFile]) -> dict[str, str]:
-    totals = dict.fromkeys(
-        ("data-files", "records", "files-size", "delete-files", "position-deletes"), 0
-    )
-    for file in files:
-        is_data = file.content == Content.DATA
-        totals["data-files" if is_data else "delete-files"] += 1
-        totals["records" if is_data else "position-deletes"] += file.rows
-        totals["files-size"] += file.size
-    overwrites = change.removed or (change.replaces_all and parent)
-    return {
-        "operation": "replace" if change.keeps_rows else "overwrite" if overwrites else "append",
-        "added-data-files": str(len(change.added)),
-        "added-records": str(sum(file.rows for file in change.added)),
-        "added-files-size": str(sum(file.size for file in change.added)),
-        **{f"total-{name}": str(total) for name, total in totals.items()},
-        "total-equality-deletes": "0",
-    }
+def _batches(
+    live: Sequence[DataFile], deleted: Sequence[DataFile]
+) -> Iterator[tuple[int, list[DataFile], list[DataFile]]]:
+    """For each new manifest, its spec, its live files and its deleted ones.
+
+    Neighbouring partitions lie together, so that a scan of one can skip the other manifests.
+    """
+    kinds = defaultdict(list)
+    for is_live, files in ((True, live), (False, deleted)):
+        for file in files:
+            kinds[file.spec_id, file.content == Content.DATA].append((file, is_live))
+    for (spec_id, _), entries in sorted(kinds.items()):
+        entries.sort(key=lambda e: (not e[1], [(v is not None, v) for v in e[0].partition]))
+        for start in range(0, len(entries), _FILES_IN_A_MANIFEST):
+            batch = entries[start : start + _FILES_IN_A_MANIFEST]
+            yield (
+                spec_id,
+                [f for f, lives in batch if lives],
+                [f for f, lives in batch if not lives],
+            )
+
+
+def _operation(change: Change, parent: Snapshot | None) -> str:
+    if change.keeps_rows:
+        return "replace"
+    return "overwrite" if change.removed or (change.replaces_all and parent) else "append"

@@ -50,6 +50,8 @@ def _partition_type(field_id: int, kind: str) -> Any:
         return {**fixed, "logicalType": "decimal", **sizes}
     if kind == "uuid":
         return {**fixed, "size": 16}
+    if kind.startswith("fixed["):
+        return {**fixed, "size": int(kind[6:-1])}
     return _PARTITION_TYPES.get(kind, kind)
 
 
@@ -72,6 +74,8 @@ def manifest(partition: tuple[tuple[int, str, str], ...]) -> Any:
         _by_column(137, "nan_value_counts", 138, "long"),
         _by_column(125, "lower_bounds", 126, "bytes"),
         _by_column(128, "upper_bounds", 129, "bytes"),
+        _optional(135, "equality_ids", {"type": "array", "element-id": 136, "items": "int"}),
+        _optional(140, "sort_order_id", "int"),
     )
     entry = _record(
         "manifest_entry",

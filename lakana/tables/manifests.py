@@ -1,8 +1,10 @@
 """Reading and writing manifests and manifest lists, which say what files a snapshot has."""
 
 import io
+import itertools
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from enum import IntEnum
 from typing import Any
 
@@ -14,11 +16,12 @@ from msgspec.structs import asdict, replace
 from lakana import storage
 from lakana.errors import LakanaError
 from lakana.records import Record
-from lakana.tables import cache, manifest_schemas, partitioning
+from lakana.tables import cache, manifest_schemas, partitioning, values
 from lakana.tables.metadata import Metadata, PartitionSpec, Snapshot
-from lakana.tables.schema import Schema
+from lakana.tables.schema import Field, Schema
 
 _EXISTING, _ADDED, _DELETED = range(3)
+_THREADS = 16
 _STATISTICS = (
     "value_counts",
     "null_value_counts",
@@ -52,6 +55,22 @@ class DataFile(Record, frozen=True):
     sequence_number: int | None = None
     written_as: str | None = None
     """Its path as delete files have it, in another writer's table that has been moved."""
+    file_sequence_number: int | None = None
+    sort_order_id: int | None = None
+    equality_ids: tuple[int, ...] = ()
+    equality_columns: tuple[Field, ...] = ()
+    """The table's columns that hold those fields, for a scan."""
+    referenced_data_file: str | None = None
+    vector: tuple[int, int] | None = None
+    """Where in its Puffin file a deletion vector starts, and its length."""
+    constants: dict[int, Any] = {}
+    """By field id, the identity partition's values, in a file that may lack their columns."""
+    names: dict[int, str] | None = None
+    """By field id, what the columns are called in a file that has no ids."""
+
+
+class Damaged(LakanaError):
+    """A manifest or a manifest list cannot be decoded."""
 
 
 class ManifestFile(Record, frozen=True):
@@ -62,36 +81,45 @@ class ManifestFile(Record, frozen=True):
     sequence_number: int = 0
     min_sequence_number: int = 0
     added_snapshot_id: int | None = None
-    added_files_count: int | None = 0
-    existing_files_count: int | None = 0
-    deleted_files_count: int | None = 0
-    added_rows_count: int | None = 0
-    existing_rows_count: int | None = 0
-    deleted_rows_count: int | None = 0
+    added_files_count: int | None = None
+    existing_files_count: int | None = None
+    deleted_files_count: int | None = None
+    added_rows_count: int | None = None
+    existing_rows_count: int | None = None
+    deleted_rows_count: int | None = None
     partitions: Any = None
+    """For each partition field, its bounds and whether it has a NULL."""
+
+    @property
+    def live_files(self) -> int | None:
+        if self.added_files_count is None or self.existing_files_count is None:
+            return None
+        return self.added_files_count + self.existing_files_count
 
 
 def manifests_of(snapshot: Snapshot | None) -> tuple[ManifestFile, ...]:
     def decode(location: str) -> tuple[tuple[ManifestFile, ...], int]:
         data = storage.read(storage.local(location))
-        return msgspec.convert(list(_records(location, data)), tuple[ManifestFile, ...]), len(data)
+        listed = [  # early writers counted `added_data_files` and so on
+            {name.replace("_data_files", "_files"): value for name, value in record.items()}
+            for record in _records(location, data)
+        ]
+        return msgspec.convert(listed, tuple[ManifestFile, ...]), len(data)
 
     return cache.cached(snapshot.manifest_list, decode) if snapshot else ()
 
 
 def files_of(snapshot: Snapshot | None) -> list[DataFile]:
     """Its live data files and delete files."""
-    return [file for manifest in manifests_of(snapshot) for file in files_in(manifest)]
+    return files_in_all(manifests_of(snapshot))
 
 
-def located_files_of(snapshot: Snapshot | None, locate: Callable[[str], str]) -> list[DataFile]:
-    """The same for another writer's table. `locate` sees each path before it is read."""
-    moved = snapshot and replace(snapshot, manifest_list=locate(snapshot.manifest_list))
-    return [
-        replace(file, path=locate(file.path), written_as=file.path)
-        for manifest in manifests_of(moved)
-        for file in files_in(replace(manifest, manifest_path=locate(manifest.manifest_path)))
-    ]
+def files_in_all(listed: Iterable[ManifestFile]) -> list[DataFile]:
+    live = [manifest for manifest in listed if manifest.live_files != 0]
+    if len(live) > 1 and storage.is_remote(storage.local(live[0].manifest_path)):
+        with ThreadPoolExecutor(_THREADS) as pool:
+            return [file for files in pool.map(files_in, live) for file in files]
+    return [file for manifest in live for file in files_in(manifest)]
 
 
 def files_in(manifest: ManifestFile) -> tuple[DataFile, ...]:
@@ -113,18 +141,24 @@ def stream(manifest: ManifestFile) -> Iterator[DataFile]:
             name: {pair["key"]: pair["value"] for pair in file.get(name) or ()}
             for name in _STATISTICS
         }
+        start = file.get("content_offset")
         yield DataFile(
             file["file_path"],
             file["record_count"],
             file["file_size_in_bytes"],
             manifest.partition_spec_id,
-            tuple(file["partition"].values()),
+            tuple(map(values.from_avro, file["partition"].values())),
             content=file.get("content", Content.DATA),
             format=file["file_format"].upper(),
             snapshot_id=entry["snapshot_id"] or manifest.added_snapshot_id,
             sequence_number=manifest.sequence_number
             if sequence_number is None
             else sequence_number,
+            file_sequence_number=entry.get("file_sequence_number"),
+            sort_order_id=file.get("sort_order_id"),
+            equality_ids=tuple(file.get("equality_ids") or ()),
+            referenced_data_file=file.get("referenced_data_file"),
+            vector=None if start is None else (start, file["content_size_in_bytes"]),
             **statistics,
         )
 
@@ -132,41 +166,58 @@ def stream(manifest: ManifestFile) -> Iterator[DataFile]:
 def encode_manifest(
     location: str,
     files: Sequence[DataFile],
+    deleted: Sequence[DataFile],
     table: Metadata,
     schema: Schema,
     spec: PartitionSpec,
     snapshot: Snapshot,
 ) -> tuple[ManifestFile, bytes]:
-    """A manifest of the snapshot for data files of one spec, each with its snapshot id set."""
+    """A manifest of the files that the snapshot has, and of those that it `deleted`.
+
+    They are all data files or all delete files, of one spec, with their snapshot ids set.
+    """
     # Readers bind the header's spec to its schema, and an older spec's column may be dropped.
     sources = [field.source_id for field in spec.fields]
     schema = next((s for s in (schema, *reversed(table.schemas)) if s.has(sources)), schema)
     spec = spec.named_beside(schema)
     partition = partitioning.result_fields(spec, (*table.schemas, schema))
     names = [manifest_schemas.avro_name(name) for _, name, _ in partition]
+    if any(field.transform == "void" for field in spec.fields):
+        files, deleted = ([_voided(file, spec) for file in each] for each in (files, deleted))
+    is_data = (files or deleted)[0].content == Content.DATA
     header = {
         "schema": msgspec.json.encode(schema).decode(),
         "schema-id": str(schema.schema_id),
         "partition-spec": msgspec.json.encode(spec.fields).decode(),
         "partition-spec-id": str(spec.spec_id),
-        "content": "data",
+        "content": "data" if is_data else "deletes",
     }
-    entries = (_entry(file, names, snapshot) for file in files)
+    entries = itertools.chain(
+        (_entry(f, names, snapshot, is_deleted=False) for f in files),
+        (_entry(f, names, snapshot, is_deleted=True) for f in deleted),
+    )
     data = _encode(manifest_schemas.manifest(partition), entries, header)
     cache.remember(location, tuple(files), _weight(files))
     added = [file.rows for file in files if file.snapshot_id == snapshot.snapshot_id]
+    numbers = (file.sequence_number or 0 for file in files)
     described = ManifestFile(
         location,
         len(data),
         spec.spec_id,
+        content=0 if is_data else 1,
         sequence_number=snapshot.sequence_number,
-        min_sequence_number=min(file.sequence_number or 0 for file in files),
+        min_sequence_number=min(numbers, default=snapshot.sequence_number),
         added_snapshot_id=snapshot.snapshot_id,
         added_files_count=len(added),
         existing_files_count=len(files) - len(added),
+        deleted_files_count=len(deleted),
         added_rows_count=sum(added),
         existing_rows_count=sum(file.rows for file in files) - sum(added),
-        partitions=None if spec.fields else [],
+        deleted_rows_count=sum(file.rows for file in deleted),
+        partitions=[
+            _summary(kind, [file.partition[index] for file in (*files, *deleted)])
+            for index, (_, _, kind) in enumerate(partition)
+        ],
     )
     return described, data
 
@@ -182,16 +233,39 @@ def encode_list(snapshot: Snapshot, manifests: Sequence[ManifestFile]) -> bytes:
     return data
 
 
-def _entry(file: DataFile, partition_names: list[str], snapshot: Snapshot) -> dict[str, Any]:
+def _voided(file: DataFile, spec: PartitionSpec) -> DataFile:
+    pairs = zip(spec.fields, file.partition, strict=True)
+    return replace(file, partition=tuple(None if f.transform == "void" else v for f, v in pairs))
+
+
+def _summary(kind: str, partitions: Sequence[Any]) -> dict[str, Any]:
+    known = [value for value in set(partitions) if value is not None]
+    numbers = [values.of_partition(kind, value) for value in known if value == value]  # not NaN
+    low, high = min(numbers, default=None), max(numbers, default=None)
+    if kind in ("float", "double"):  # Iceberg orders -0.0 before 0.0
+        low, high = -0.0 if low == 0 else low, 0.0 if high == 0 else high
+    return {
+        "contains_null": None in partitions,
+        "contains_nan": len(numbers) < len(known),
+        "lower_bound": None if low is None else values.to_bytes(kind, low),
+        "upper_bound": None if high is None else values.to_bytes(kind, high),
+    }
+
+
+def _entry(
+    file: DataFile, partition_names: list[str], snapshot: Snapshot, *, is_deleted: bool
+) -> dict[str, Any]:
+    # A deleted file's bounds are left out, as they would keep some of its values in the table.
     statistics = {
         name: [{"key": key, "value": value} for key, value in getattr(file, name).items()]
-        for name in _STATISTICS
+        for name in (() if is_deleted else _STATISTICS)
     }
+    status = _ADDED if file.snapshot_id == snapshot.snapshot_id else _EXISTING
     return {
-        "status": _ADDED if file.snapshot_id == snapshot.snapshot_id else _EXISTING,
-        "snapshot_id": file.snapshot_id,
+        "status": _DELETED if is_deleted else status,
+        "snapshot_id": snapshot.snapshot_id if is_deleted else file.snapshot_id,
         "sequence_number": file.sequence_number,
-        "file_sequence_number": file.sequence_number,
+        "file_sequence_number": file.file_sequence_number or file.sequence_number,
         "data_file": {
             "content": file.content,
             "file_path": file.path,
@@ -199,6 +273,8 @@ def _entry(file: DataFile, partition_names: list[str], snapshot: Snapshot) -> di
             "partition": dict(zip(partition_names, file.partition, strict=True)),
             "record_count": file.rows,
             "file_size_in_bytes": file.size,
+            "equality_ids": file.equality_ids or None,
+            "sort_order_id": file.sort_order_id,
             **statistics,
         },
     }
@@ -218,6 +294,6 @@ def _records(location: str, data: bytes) -> Iterator[Any]:
     try:
         yield from fastavro.reader(io.BytesIO(data))
     except (ValueError, EOFError, IndexError, KeyError, zlib.error, SchemaResolutionError) as error:
-        raise LakanaError(
+        raise Damaged(
             f"The manifest {location} is damaged ({error}). Restore it from a backup."
         ) from error

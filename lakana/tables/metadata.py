@@ -22,7 +22,6 @@ UNIFORM = "lakana.uniform"
 """In the summary of a snapshot whose files all have exactly its schema."""
 STATE = "lakana.state."
 """What the keys of `Snapshot.state` begin with in its summary."""
-UNSORTED = {"order-id": 0, "fields": []}
 
 
 class _Part(msgspec.Struct, frozen=True, rename="kebab", omit_defaults=True):
@@ -51,6 +50,21 @@ class PartitionSpec(_Part, frozen=True):
         return replace(self, fields=tuple(map(named, self.fields)))
 
 
+class SortField(_Part, frozen=True):
+    transform: str
+    source_id: int
+    direction: str
+    null_order: str
+
+
+class SortOrder(_Part, frozen=True):
+    order_id: int
+    fields: tuple[SortField, ...]
+
+
+UNSORTED = SortOrder(0, ())
+
+
 class Snapshot(_Part, frozen=True):
     snapshot_id: int
     timestamp_ms: int
@@ -72,7 +86,8 @@ class Snapshot(_Part, frozen=True):
 
     @property
     def rows(self) -> int | None:
-        rows = self.total("records")
+        """None where only a scan can tell, as an equality delete may take any number of rows."""
+        rows = None if self.total("equality-deletes") else self.total("records")
         return rows and max(rows - (self.total("position-deletes") or 0), 0)
 
 
@@ -101,7 +116,7 @@ class Metadata(msgspec.Struct, frozen=True, rename="kebab"):
     partition_specs: tuple[PartitionSpec, ...] = (PartitionSpec(0, ()),)
     default_spec_id: int = 0
     last_partition_id: int = 999
-    sort_orders: tuple[dict[str, Any], ...] = (UNSORTED,)
+    sort_orders: tuple[SortOrder, ...] = (UNSORTED,)
     default_sort_order_id: int = 0
     properties: dict[str, str] = {}
     current_snapshot_id: int | None = -1
@@ -149,13 +164,14 @@ class Metadata(msgspec.Struct, frozen=True, rename="kebab"):
         return max(clock.millis(clock.now()), self.last_updated_ms + 1)
 
     def with_current(self, snapshot: Snapshot, millis: int) -> "Metadata":
+        main = self.refs.get("main") or Ref(0, "branch")
         return replace(
             self,
             last_updated_ms=millis,
             current_snapshot_id=snapshot.snapshot_id,
             current_schema_id=self.schema(snapshot).schema_id,
             snapshot_log=(*self.snapshot_log, LoggedSnapshot(snapshot.snapshot_id, millis)),
-            refs={**self.refs, "main": Ref(snapshot.snapshot_id, "branch")},
+            refs={**self.refs, "main": replace(main, snapshot_id=snapshot.snapshot_id)},
         )
 
     def with_spec(self, spec: PartitionSpec) -> "Metadata":
@@ -164,6 +180,11 @@ class Metadata(msgspec.Struct, frozen=True, rename="kebab"):
         last_id = max([self.last_partition_id, *(field.field_id for field in spec.fields)])
         specs = (*self.partition_specs, spec)
         return replace(self, partition_specs=specs, last_partition_id=last_id)
+
+    def with_order(self, order: SortOrder) -> "Metadata":
+        if order in self.sort_orders:
+            return self
+        return replace(self, sort_orders=(*self.sort_orders, order))
 
     def without(self, expired: Iterable[int]) -> "Metadata":
         """Without those snapshots, or the part of the log that would skip over one of them."""
@@ -199,22 +220,22 @@ def encode(location: str, metadata: Metadata) -> bytes:
 
 
 def decode(location: str, data: bytes) -> Metadata:
-    """Any writer's metadata, of format version 1 or 2."""
+    """Any writer's metadata, of format version 1, 2 or 3."""
+    what = f"The table metadata {location}"
     try:
         data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
         header = msgspec.json.decode(data, type=_Header)
-        if header.format_version not in (1, 2):
+        if header.format_version not in (1, 2, 3):
             raise ValidationError(
                 f"{location} is Iceberg format version {header.format_version}, which Lakana "
-                "does not read. Write the table as version 2."
+                "does not read. Write the table as version 2 or 3."
             )
-        if header.format_version == 2:
+        what += f", of format version {header.format_version},"
+        if header.format_version > 1:
             return msgspec.json.decode(data, type=Metadata)
         return _of_version_1(location, msgspec.json.decode(data))
     except (ValueError, OSError, EOFError) as error:
-        raise LakanaError(
-            f"The table metadata {location} is damaged ({error}). Restore it from a backup."
-        ) from error
+        raise LakanaError(f"{what} is damaged ({error}). Restore it from a backup.") from error
 
 
 class _Header(_Part, frozen=True):

@@ -7,27 +7,13 @@ from typing import Any
 
 from lakana.errors import ValidationError
 from lakana.sql import quoting
-from lakana.tables import schema, values
+from lakana.tables import schema, transforms, values
 from lakana.tables.metadata import Metadata, PartitionField, PartitionSpec
 from lakana.tables.schema import Field, Schema
 
 PartitionBy = Sequence[tuple[str, str]]
-"""Pairs of transform and column."""
+"""Pairs of transform, such as `day` or `bucket[16]`, and column."""
 
-_TIMESTAMPS = ("timestamp", "timestamptz")
-_TAKES = {
-    "identity": ("boolean", "int", "long", "string", "date", *_TIMESTAMPS, "decimal"),
-    "year": ("date", *_TIMESTAMPS),
-    "month": ("date", *_TIMESTAMPS),
-    "day": ("date", *_TIMESTAMPS),
-    "hour": _TIMESTAMPS,
-}
-_SINCE_1970 = {
-    "year": "year({0}) - 1970",
-    "month": "(year({0}) - 1970) * 12 + month({0}) - 1",
-    "day": "CAST({0} AS DATE) - DATE '1970-01-01'",
-    "hour": "epoch_us(date_trunc('hour', {0})) // 3600000000",
-}
 # The years 1 to 9999. Python cannot decode a manifest with a day outside them.
 _RANGES = {"day": range(-719_162, 2_932_897), "hour": range(-719_162 * 24, 2_932_897 * 24)}
 
@@ -38,12 +24,13 @@ def spec_for(table: Metadata, columns: Schema, wanted: PartitionBy | None) -> Pa
         wanted = [
             (field.transform, column.name)
             for field in table.spec(table.default_spec_id).fields
-            if (column := source(columns, field)) and _takes(field.transform, column)
+            if (column := source(columns, field)) and transforms.takes(field.transform, column.type)
         ]
     known = {(f.source_id, f.transform): f for spec in table.partition_specs for f in spec.fields}
     ids, fields = itertools.count(table.last_partition_id + 1), []
     for transform, column in _distinct(columns, wanted):
-        label = column.name if transform == "identity" else f"{column.name}_{transform}"
+        suffix = transform.replace("truncate", "trunc").replace("[", "_").removesuffix("]")
+        label = column.name if transform == "identity" else f"{column.name}_{suffix}"
         while transform != "identity" and columns.find(label):
             label += "_"
         fields.append(
@@ -60,20 +47,24 @@ def source(columns: Schema, field: PartitionField) -> Field | None:
 
 
 def value_sql(field: PartitionField, column: Field) -> str:
-    name = quoting.identifier(column.name)
-    if field.transform == "identity":
-        return name
-    # The time zone is UTC, and a plain timestamp is far quicker to take apart.
-    return _SINCE_1970[field.transform].format(f"CAST({name} AS TIMESTAMP)")
+    """The row's partition, as text."""
+    value = transforms.sql(field.transform, column.type, quoting.identifier(column.name))
+    is_binary = transforms.result_type(field.transform, column.type) == "binary"
+    return f"hex({value})" if is_binary else f"CAST({value} AS VARCHAR)"
 
 
 def stored_value(field: PartitionField, column: Field, text: str | None) -> Any:
-    """What the manifest holds for `value_sql`'s result, given as text."""
+    """What the manifest holds for `value_sql`'s result."""
     if text is None:
         return None
-    if schema.decimal_parts(column.type):
+    kind = transforms.result_type(field.transform, column.type)
+    if kind in ("string", "binary"):
+        return text if kind == "string" else bytes.fromhex(text)
+    if field.transform.startswith("truncate"):
+        return _truncated(column, int(text))
+    if schema.decimal_parts(kind):
         return Decimal(text)  # not its bytes, whose length changes with the column's precision
-    value = values.from_text(column.type, text) if field.transform == "identity" else int(text)
+    value = values.from_text(kind, text) if field.transform == "identity" else int(text)
     if value is None or (field.transform in _RANGES and value not in _RANGES[field.transform]):
         raise ValidationError(
             f"The partition column {column.name!r} has a date outside the years 1 to 9999. "
@@ -89,30 +80,35 @@ def result_fields(
     if not spec.fields:
         return ()
     types = {f.id: f.type for each in schemas for f in schema.walk(each.fields)}
+    return tuple(
+        (f.field_id, f.name, transforms.result_type(f.transform, types[f.source_id]))
+        for f in spec.fields
+    )
 
-    def result_type(field: PartitionField) -> str:
-        if field.transform.startswith(("identity", "truncate", "void")):
-            return str(types[field.source_id])
-        return "date" if field.transform == "day" else "int"
 
-    return tuple((field.field_id, field.name, result_type(field)) for field in spec.fields)
+def _truncated(column: Field, number: int) -> int | Decimal:
+    parts = schema.decimal_parts(column.type)
+    if number < (1 - 10 ** parts[0] if parts else -(2 ** (31 if column.type == "int" else 63))):
+        raise ValidationError(
+            f"The partition column {column.name!r} has a value that is too low for its type once "
+            "it is truncated. Cast it to a wider type."
+        )
+    return Decimal(f"{number}e-{parts[1]}") if parts else number
 
 
 def _distinct(columns: Schema, wanted: PartitionBy) -> list[tuple[str, Field]]:
     """Iceberg allows a column one time transform. The finest gives the same partitions as all."""
-    found: dict[tuple[int, bool], tuple[str, Field]] = {}
+    found: dict[tuple[int, str], tuple[str, Field]] = {}
     for transform, name in wanted:
-        column = columns.column(name, "partition_by")
-        if not _takes(transform, column):
+        column, (function, _) = columns.column(name, "partition_by"), transforms.parse(transform)
+        if not transforms.takes(transform, column.type):
             raise ValidationError(
-                f"partition_by cannot take the {transform} of {name!r}, which is "
-                f"{schema.describe(column.type)}. Use one of: {', '.join(_TAKES[transform])}."
+                f"partition_by cannot take the {function} of {name!r}, which is "
+                f"{schema.describe(column.type)}. "
+                f"Use one of: {', '.join(transforms.TAKES[function])}."
             )
-        key = column.id, transform == "identity"
-        earlier, _ = found.get(key, (transform, column))
-        found[key] = max(earlier, transform, key=list(_TAKES).index), column
+        key = column.id, "time" if transform in transforms.TIMES else transform
+        if key in found and transform in transforms.TIMES:
+            transform = max(found[key][0], transform, key=transforms.TIMES.index)
+        found[key] = transform, column
     return list(found.values())
-
-
-def _takes(transform: str, column: Field) -> bool:
-    return schema.describe(column.type).partition("(")[0] in _TAKES.get(transform, ())

@@ -1,8 +1,9 @@
-"""Skipping the files that cannot hold a row that a query wants, by their bounds.
+"""Skipping the files that cannot hold a row that a query wants, by bounds and partitions.
 
-A file lies in one partition, so its bounds prune at least as well as its partition would.
+A manifest whose partitions cannot hold such a row is not even read.
 """
 
+import dataclasses
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -11,9 +12,11 @@ from lakana.errors import QueryFailed
 from lakana.records import Record
 from lakana.sql import constants, quoting
 from lakana.sql.query import Comparison
-from lakana.tables import schema, values
-from lakana.tables.manifests import DataFile
-from lakana.tables.scan import Scan
+from lakana.tables import schema, transforms, values
+from lakana.tables.listing import Listed
+from lakana.tables.manifests import DataFile, ManifestFile
+from lakana.tables.metadata import PartitionField, PartitionSpec
+from lakana.tables.scan import Scan, of_listing
 from lakana.tables.schema import Field
 from lakana.tables.values import Value
 
@@ -48,14 +51,57 @@ class Bound(Record, frozen=True):
             return False
         if column.type in ("float", "double") and file.nan_value_counts.get(column.id) != 0:
             return True
-        low, high = bounds(file, column)
-        if self.operator in _ORDER:
-            edge = low if self.operator.startswith("<") else high
-            return edge is None or _ORDER[self.operator](edge, self.values[0])
-        return any(
-            (low is None or low <= value) and (high is None or value <= high)
-            for value in self.values
-        )
+        return _overlaps(self.operator, self.values, *bounds(file, column))
+
+    def on_partitions(self, spec: PartitionSpec) -> list["_PartitionBound"]:
+        """What the partition of any row that it admits must meet."""
+        found = []
+        for index, field in enumerate(spec.fields):
+            if field.source_id == self.column.id and (each := self._projected(index, field)):
+                found.append(each)
+        return found
+
+    def _projected(self, index: int, field: PartitionField) -> "_PartitionBound | None":
+        transform, kind, comparison = field.transform, self.column.type, self.operator
+        if comparison in _ORDER and transform.startswith("bucket"):
+            return None
+        wanted: list[Any] = [transforms.apply(transform, kind, value) for value in self.values]
+        if None in wanted:
+            return None
+        if comparison in _ORDER and transform != "identity":
+            comparison = comparison[0] + "="
+        if transform in transforms.TIMES and comparison != ">=":
+            # Iceberg's Java library once put the times before 1970 in the next partition.
+            wanted = [value + 1 for value in wanted if value < 0] + wanted
+        kind = transforms.result_type(transform, kind)
+        return _PartitionBound(index, kind, comparison, tuple(wanted))
+
+
+class _PartitionBound(Record, frozen=True):
+    index: int
+    kind: str
+    operator: str
+    values: tuple[Value, ...]
+
+    def admits(self, file: DataFile) -> bool:
+        if self.index >= len(file.partition):
+            return True
+        value = values.of_partition(self.kind, file.partition[self.index])
+        return value is not None and _overlaps(self.operator, self.values, value, value)
+
+    def admits_manifest(self, manifest: ManifestFile) -> bool:
+        if self.index >= len(manifest.partitions or ()):
+            return True
+        ends = (manifest.partitions[self.index].get(end) for end in ("lower_bound", "upper_bound"))
+        low, high = (None if end is None else values.from_bytes(self.kind, end) for end in ends)
+        return _overlaps(self.operator, self.values, low, high)
+
+
+def _overlaps(comparison: str, wanted: Sequence[Any], low: Any, high: Any) -> bool:
+    if comparison in _ORDER:
+        edge = low if comparison.startswith("<") else high
+        return edge is None or bool(_ORDER[comparison](edge, wanted[0]))
+    return any((low is None or low <= each) and (high is None or each <= high) for each in wanted)
 
 
 def bounds(file: DataFile, column: Field) -> tuple[Any, Any]:
@@ -68,14 +114,37 @@ def bounds(file: DataFile, column: Field) -> tuple[Any, Any]:
 
 def prune(scan: Scan, uses: Sequence[Sequence[Comparison]]) -> Scan:
     """Keep the files that any one use of the table may need."""
-    if len(scan.files) < 2 or not all(uses):
+    listing = scan.files.listing if isinstance(scan.files, Listed) else None
+    count = (
+        sum(2 if m.live_files is None else m.live_files for m in listing.manifests)
+        if listing
+        else len(scan.files)
+    )
+    if count < 2 or not all(uses):
         return scan
     tests = [[bound for each in use if (bound := _bound(scan, each))] for use in uses]
-    return scan.only(
-        file
-        for file in scan.files
-        if any(all(bound.admits(file) for bound in test) for test in tests)
-    )
+    projected = {
+        spec.spec_id: [[p for bound in test for p in bound.on_partitions(spec)] for test in tests]
+        for spec in (listing.table.partition_specs if listing else ())
+    }
+
+    def may_list(manifest: ManifestFile) -> bool:
+        on_partitions = projected.get(manifest.partition_spec_id, [[]])
+        return any(all(each.admits_manifest(manifest) for each in test) for test in on_partitions)
+
+    def may_hold(file: DataFile) -> bool:
+        on_partitions = projected.get(file.spec_id, [[]] * len(tests))
+        return any(
+            all(bound.admits(file) for bound in test) and all(each.admits(file) for each in more)
+            for test, more in zip(tests, on_partitions, strict=True)
+        )
+
+    if listing and isinstance(scan.deletes, Listed) and scan.deletes.listing is listing:
+        wanted = tuple(filter(may_list, listing.manifests))
+        if len(wanted) < len(listing.manifests):
+            narrowed = dataclasses.replace(listing, manifests=wanted)
+            scan = of_listing(scan.schema, narrowed, scan.is_uniform)
+    return scan.only(filter(may_hold, scan.files))
 
 
 def _bound(scan: Scan, comparison: Comparison) -> Bound | None:

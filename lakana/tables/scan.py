@@ -1,15 +1,16 @@
-"""A scan: the files of one state of a table, and the SQL that reads them by field id."""
+"""A scan: the files of one state of a table, and the SQL that reads its rows."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from lakana.errors import ValidationError
 from lakana.records import Record
 from lakana.sql import quoting
 from lakana.storage import local
-from lakana.tables import manifests, schema
-from lakana.tables.manifests import Content, DataFile
+from lakana.tables import deletes, manifests, projection, schema
+from lakana.tables.listing import Listed, Listing
+from lakana.tables.listing import Unreadable as Unreadable
+from lakana.tables.manifests import DataFile
 from lakana.tables.metadata import Metadata, Snapshot
 from lakana.tables.schema import Field, Schema
 
@@ -17,21 +18,18 @@ FILE_COLUMN = "lakana.file"
 NAME_MAPPING = "schema.name-mapping.default"
 
 
-class Unreadable(ValidationError):
-    """The table uses a part of Iceberg that Lakana does not read."""
-
-
 class Scan(Record, frozen=True):
     schema: Schema
-    files: tuple[DataFile, ...] = ()
-    deletes: tuple[DataFile, ...] = ()
-    """Position deletes, which only other engines write."""
+    files: Sequence[DataFile] = ()
+    deletes: Sequence[DataFile] = ()
+    """Position deletes, equality deletes and deletion vectors, which only other engines write."""
     is_uniform: bool = False
     """Every file has exactly this schema, so it can be read by name, which is quicker to plan."""
 
     @property
     def sizes(self) -> dict[str, int]:
-        return {local(file.path): file.size for file in (*self.files, *self.deletes)}
+        read = (*self.files, *deletes.applying(self.files, self.deletes))
+        return {local(file.path): file.size for file in read}
 
     def only(self, files: Iterable[DataFile]) -> "Scan":
         return replace(self, files=tuple(files))
@@ -45,84 +43,50 @@ class Scan(Record, frozen=True):
         def where(file: DataFile) -> str:
             return (copies or {}).get(file.path) or local(file.path)
 
-        fields = self.schema.fields
-        if not self.files:
-            nulls = [
-                f"CAST(NULL AS {schema.to_duckdb(f.type)}) AS {quoting.identifier(f.name)}"
-                for f in fields
-            ]
-            nulls += [f'0 AS "{FILE_COLUMN}"'] * with_file
-            return f"SELECT {', '.join(nulls)} WHERE false"
-        if self.is_uniform and not self.deletes and not with_file:
-            paths = quoting.files(map(where, self.files))
-            return f"SELECT * FROM read_parquet({paths}, hive_partitioning = false)"
-        if not self.deletes and not with_file:
-            return f"SELECT * FROM {_read(self.files, where, fields)}"
-        # Under neutral names, so that no column hides DuckDB's file_index or file_row_number.
-        neutral = [replace(field, name=f"c{field.id}") for field in fields]
-        columns = [f"c{field.id} AS {quoting.identifier(field.name)}" for field in fields]
-        columns += [f'file_index AS "{FILE_COLUMN}"'] * with_file
-        rows = f"SELECT {', '.join(columns)} FROM {_read(self.files, where, neutral)} AS data"
-        if not self.deletes:
-            return rows
-        paths = quoting.texts(file.written_as or file.path for file in self.files)
-        gone = (
-            f"SELECT number - 1 AS number, pos FROM read_parquet("
-            f"{quoting.files(map(where, self.deletes))}, hive_partitioning = false) "
-            f"JOIN unnest({paths}) WITH ORDINALITY AS files(file_path, number) USING (file_path)"
-        )
-        return (
-            f"{rows} ANTI JOIN ({gone}) AS gone "
-            "ON gone.number = data.file_index AND gone.pos = data.file_row_number"
-        )
+        fields, files = self.schema.fields, self.files
+        gone = deletes.applying(files, self.deletes)
+        if files and self.is_uniform and not gone and not with_file:
+            return f"SELECT * FROM {projection.by_id(files, where, ())}"
+        readable = [field for field in fields if not schema.unreadable_part(field)]
+        is_plain = not any(file.constants or file.names is not None for file in files)
+        if files and is_plain and len(readable) == len(fields) and not gone and not with_file:
+            return f"SELECT * FROM {projection.by_id(files, where, fields)}"
+        columns = [f"{_value(f, bool(files))} AS {quoting.identifier(f.name)}" for f in fields]
+        columns += [f'{"data.file" if files else 0} AS "{FILE_COLUMN}"'] * with_file
+        if not files:
+            return f"SELECT {', '.join(columns)} WHERE false"
+        readable = deletes.with_keys(readable, gone)
+        rows = f"({projection.numbered(files, where, readable)}) AS data"
+        joins = deletes.joins(files, gone, where, readable)
+        return " ".join((f"SELECT {', '.join(columns)} FROM {rows}", *joins))
 
 
 def scan_of(name: str, table: Metadata, snapshot: Snapshot | None = None) -> Scan:
     """The table at that snapshot, under the schema that it had then, or as it is now."""
-    found = of_files(name, table.schema(snapshot), manifests.files_of(snapshot or table.current))
-    return replace(found, is_uniform=table.is_uniform(snapshot))
+    listing = Listing(name, table, manifests.manifests_of(snapshot or table.current))
+    return of_listing(table.schema(snapshot), listing, table.is_uniform(snapshot))
 
 
-def of_files(name: str, columns: Schema, files: Sequence[DataFile]) -> Scan:
-    for file in files:
-        if file.content == Content.EQUALITY_DELETES:
-            raise unreadable(name, "equality deletes")
-        if file.format != "PARQUET":
-            raise unreadable(name, f"{file.format} files")
-    return Scan(
-        columns,
-        tuple(file for file in files if file.content == Content.DATA),
-        tuple(file for file in files if file.content == Content.POSITION_DELETES),
-    )
+def external_scan(
+    name: str, table: Metadata, snapshot: Snapshot | None, locate: Callable[[str], str]
+) -> Scan:
+    """The same for another writer's table. `locate` sees each path before it is read."""
+    read = snapshot or table.current
+    moved = read and replace(read, manifest_list=locate(read.manifest_list))
+    listing = Listing(name, table, manifests.manifests_of(moved), locate)
+    return of_listing(table.schema(snapshot), listing)
 
 
-def _read(
-    files: Sequence[DataFile], where: Callable[[DataFile], str], fields: Sequence[Field]
-) -> str:
-    return (
-        f"read_parquet({quoting.files(map(where, files))}, hive_partitioning = false, "
-        f"schema = {_by_id(fields, max(map(_depth, fields)))})"
-    )
+def of_listing(columns: Schema, listing: Listing, is_uniform: bool = False) -> Scan:
+    return Scan(columns, Listed(listing), Listed(listing, deletes=True), is_uniform)
 
 
-def _by_id(fields: Sequence[Field], depth: int) -> str:
-    def entry(field: Field) -> str:
-        parts = schema.children(field.type)
-        nested = f", children: {_by_id(parts, depth - 1) if parts else 'NULL'}" if depth else ""
-        return (
-            f"{field.id}: {{name: {quoting.text(field.name)}, "
-            f"type: {quoting.text(schema.to_duckdb(field.type))}, default_value: NULL{nested}}}"
+def _value(field: Field, has_rows: bool) -> str:
+    """A column that cannot be read fails only the queries that use it."""
+    if part := schema.unreadable_part(field):
+        message = (
+            f"The column {field.name!r} has the Iceberg type {part.type}, which Lakana does not "
+            "read. Select the other columns."
         )
-
-    return f"MAP {{{', '.join(map(entry, fields))}}}"
-
-
-def _depth(field: Field) -> int:
-    return max((1 + _depth(part) for part in schema.children(field.type)), default=0)
-
-
-def unreadable(name: str, feature: str) -> Unreadable:
-    return Unreadable(
-        f"{name} has {feature}, which Lakana does not read. "
-        "Rewrite its data files with the engine that wrote them."
-    )
+        return f"CAST(error({quoting.text(message)}) AS VARCHAR)"
+    return f"data.c{field.id}" if has_rows else f"CAST(NULL AS {schema.to_duckdb(field.type)})"

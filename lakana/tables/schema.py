@@ -147,6 +147,17 @@ def to_duckdb(kind: Type) -> str:
     )
 
 
+def unreadable_part(column: Field) -> Field | None:
+    """The column or a field in it, if that has a type of format 3, such as `variant`."""
+
+    def is_read(kind: str) -> bool:
+        return kind != UNTYPED and (kind in _DUCKDB or kind.startswith(("decimal(", "fixed[")))
+
+    if isinstance(column.type, str):
+        return None if is_read(column.type) else column
+    return next(filter(None, map(unreadable_part, children(column.type))), None)
+
+
 def describe(kind: Type) -> str:
     match kind:
         case StructType():

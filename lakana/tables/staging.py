@@ -1,8 +1,10 @@
 """How staged files and maintenance keep out of each other's way, whatever the clocks say.
 
-Every file's name begins with its stage: a time and a random id. Maintenance commits a cutoff,
-then deletes only unreferenced files whose stage is before it and is held by nobody. A write
-whose stage is before the cutoff and is not held may have lost files, so it cannot commit.
+Every file's name begins with its stage, a time and a random id, though a metadata file's has its
+number first. Maintenance commits a cutoff, then deletes only unreferenced files whose stage is
+before it and is held by nobody.
+
+A write whose stage is before the cutoff and is not held may have lost files, so it cannot commit.
 Both sides compare the same two numbers. For another engine's file, the storage's time of it stands
 in for the stage.
 """
@@ -45,7 +47,7 @@ def new_stage(state: State) -> str:
 
 def stage_of(location: str) -> str | None:
     """The stage in the name of the file or of a folder above it. None for another engine's file."""
-    match = re.search(r"(?:^|/)([0-9]{13}-[0-9a-f]{16})[-/]", location)
+    match = re.search(r"(?:^|/)(?:[0-9]{5,9}-)?([0-9]{13}-[0-9a-f]{16})[-/]", location)
     return match[1] if match else None
 
 

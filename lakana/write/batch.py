@@ -10,14 +10,15 @@ from lakana.engines.plan import Plan
 from lakana.results.tables import Column
 from lakana.sql import quoting
 from lakana.sql.query import Query
-from lakana.tables import evolution, partitioning, schema, types
+from lakana.tables import evolution, partitioning, schema, sorting, types
 from lakana.tables.change import Change
 from lakana.tables.entries import View
 from lakana.tables.evolution import SchemaChangePolicy
-from lakana.tables.metadata import PartitionSpec
+from lakana.tables.metadata import PartitionSpec, SortOrder
 from lakana.tables.partitioning import PartitionBy
 from lakana.tables.scan import Scan
 from lakana.tables.schema import Field, Schema, Type
+from lakana.tables.sorting import SortBy
 from lakana.write import merging
 from lakana.write.updates import DefinitionUpdate, OnConflict, RowsUpdate, TableUpdate, Target
 
@@ -32,6 +33,7 @@ class WriteSpec:
     partition_by: PartitionBy | None = None
     docs: Mapping[str, str] | None = None
     properties: Mapping[str, str | None] = field(default_factory=dict)
+    sort_by: SortBy | None = None
 
     def columns(self, target: Target, incoming: Sequence[types.Incoming]) -> Schema:
         """The table's schema once rows with these columns are written."""
@@ -88,6 +90,10 @@ class Batch(ABC):
     def partitioning(self) -> PartitionSpec:
         return partitioning.spec_for(self.target.metadata, self.columns, self.spec.partition_by)
 
+    @property
+    def order(self) -> SortOrder:
+        return sorting.order_for(self.target.metadata, self.columns, self.spec.sort_by)
+
     def with_rows(self, plan: Plan) -> "Batch":
         """A batch of other rows, which have the same columns."""
         return _Planned(self.session, self.target, self.spec, self.columns, plan, state=self.state)
@@ -118,9 +124,18 @@ class Batch(ABC):
         if old and any(_retyped(f, old.schema.find(f.name)) for f in self.columns.fields):
             is_whole, (rows, carried) = True, _after_the_existing(session, rows, old, self.columns)
         sql, spec = session.use(writing.writing_to(rows, target.location)), self.partitioning
-        added = writing.write_files(session, sql, self.columns, spec, target.location, target.stage)
+        added = writing.write_files(
+            session, sql, self.columns, spec, target.location, target.stage, self.order
+        )
         change = Change(
-            self.columns, spec, added, removed, is_whole, is_exact=True, state=self.state
+            self.columns,
+            spec,
+            added,
+            removed,
+            is_whole,
+            is_exact=True,
+            state=self.state,
+            order=self.order,
         )
         return self._update(change, sum(file.rows for file in added) - carried)
 
@@ -134,6 +149,7 @@ class Batch(ABC):
             and not (change.added or change.removed)
             and change.schema.fields == target.existing.schema.fields
             and change.spec.spec_id == table.default_spec_id
+            and self.order.order_id == table.default_sort_order_id
             and all(target.state.get(key) == value for key, value in change.state.items())
         ):
             return TableUpdate(target, properties=spec.properties, rows_written=rows)

@@ -76,7 +76,7 @@ class Target:
 
     def revised(self, table: Metadata, files: "Files") -> tuple[TableEntry, "Files"]:
         """Its entry once it has this metadata, and the files to write for that."""
-        revision = revise(table, self.stage, files)
+        revision = revise(table, self.stage, files, after=self.entry.metadata_location)
         return self.entry.pointing_to(revision.location, table), revision.files
 
 
@@ -177,15 +177,19 @@ class RowsUpdate(TableUpdate):
         return now.metadata.schema().fields in known
 
     def ids_agree(self, now: Target) -> bool:
-        """Whether nobody has given out the field and spec ids that the staged files hold."""
+        """Whether nobody has given out the field, spec and order ids that the staged files hold."""
         began, table, change = self.target.metadata, now.metadata, self.change
         columns_agree = (
             change.schema.highest_id() <= began.last_column_id
             or table.last_column_id == began.last_column_id
             or any(schema.fields == change.schema.fields for schema in table.schemas)
         )
-        specs = table.partition_specs
-        return columns_agree and (change.spec in specs or specs == began.partition_specs)
+        specs, orders = table.partition_specs, table.sort_orders
+        return (
+            columns_agree
+            and (change.spec in specs or specs == began.partition_specs)
+            and (change.order in (None, *orders) or orders == began.sort_orders)
+        )
 
     def applied_to(self, now: Target, summary: Mapping[str, str]) -> tuple[TableEntry, Files]:
         return self._revised(now, *add_snapshot(now.metadata, self.change, now.stage, summary))

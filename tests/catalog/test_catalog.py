@@ -91,7 +91,7 @@ def test_lakanas_writes_leave_identifier_fields_and_a_sort_order_that_exists(lak
     client.tables.append(None, "s.t", ROWS)
     assert (table.refresh().schema().identifier_field_ids, table.sort_order()) == ([1], by_id)
     client.tables.replace(None, "s.t", ROWS)
-    assert table.refresh().sort_order().is_unsorted
+    assert table.refresh().sort_order() == by_id
 
 
 def test_a_create_transaction_shows_nothing_until_it_commits(lake, client):

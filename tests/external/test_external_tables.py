@@ -163,7 +163,7 @@ def test_the_oldest_form_of_version_1_is_read(theirs, read, tmp_path):
     assert read(tmp_path / "old.metadata.json", "iceberg") == [(1, "a")]
 
 
-def test_equality_deletes_are_refused_by_name(theirs, read):
+def test_equality_deletes_that_name_no_column_are_refused(theirs, read):
     table = theirs()
     table.append(PEOPLE)
     delete_position(table, 1, DataFileContent.EQUALITY_DELETES)

@@ -14,7 +14,7 @@ from lakana.builders.spark.files import quoted
 from lakana.engines.duck import Session
 from lakana.engines.plan import Plan
 from lakana.errors import QueryFailed, ValidationError
-from lakana.tables import schema
+from lakana.tables import schema, transforms
 from lakana.tables.change import Change
 from lakana.tables.manifests import DataFile
 from lakana.tables.metadata import PartitionSpec
@@ -70,9 +70,13 @@ class _SparkBatch(Batch):
         return replace(self, frame=rows.withColumn(name, checked))
 
     def write(self, removed: frozenset[str] = frozenset(), carried: int = 0) -> TableUpdate:
+        if self._needs_duckdb:
+            return super().write(removed, carried)
         return self._staged(self._files(self.frame, self.partitioning), removed, carried)
 
     def merge(self, key: Sequence[str]) -> TableUpdate:
+        if self._needs_duckdb:
+            return super().merge(key)
         sql, keys = self.job.spark.sql, [self.columns.column(name, "unique_key") for name in key]
         existing, spec = self.existing.files if self.existing else (), self.partitioning
         # Written first, so that the query runs once and each step sees the same rows.
@@ -92,11 +96,24 @@ class _SparkBatch(Batch):
         removed = frozenset(file.path for file in touched)
         return self._staged((*kept, *changed), removed, sum(file.rows for file in kept))
 
+    @property
+    def _needs_duckdb(self) -> bool:
+        """To lay the rows out in files. Spark by itself has no `bucket` or `truncate`."""
+        known = ("identity", *transforms.TIMES)
+        is_known = all(field.transform in known for field in self.partitioning.fields)
+        return bool(self.order.fields) or not is_known
+
     def _staged(
         self, added: tuple[DataFile, ...], removed: frozenset[str] = frozenset(), carried: int = 0
     ) -> TableUpdate:
         change = Change(
-            self.columns, self.partitioning, added, removed, not self.existing, state=self.state
+            self.columns,
+            self.partitioning,
+            added,
+            removed,
+            not self.existing,
+            state=self.state,
+            order=self.order,
         )
         return self._update(change, sum(file.rows for file in added) - carried)
 
@@ -109,7 +126,7 @@ class _SparkBatch(Batch):
         return files
 
     def _holding(
-        self, files: tuple[DataFile, ...], new: str, keys: Sequence[Field]
+        self, files: Sequence[DataFile], new: str, keys: Sequence[Field]
     ) -> tuple[DataFile, ...]:
         """Those of the files that have a key of these rows."""
         rows = spark_files.read(self.job.spark, Scan(self.columns, files))

@@ -8,7 +8,7 @@ from lakana.builders.spark import translation
 from lakana.engines.duck import Session
 from lakana.engines.plan import Plan
 from lakana.errors import PermissionDenied, ValidationError
-from lakana.external import locations
+from lakana.external import imported_files, locations
 from lakana.query.reader import Reader
 from lakana.sql import quoting
 from lakana.sql.query import Query, TableUse
@@ -65,11 +65,13 @@ def _inputs(
             reads |= {names.key(entry.name): entry for entry in inner.reads}
         else:
             rows = found.scan or locations.source(reader.scope, session, found.entry)
-            views[name] = _checked(query, dialect, use, rows)
+            views[name] = _checked(session, query, dialect, use, rows)
     return views, list(reads.values())
 
 
-def _checked(query: Query, dialect: str, use: TableUse, rows: Scan | Plan) -> Scan:
+def _checked(
+    session: Session, query: Query, dialect: str, use: TableUse, rows: Scan | Plan
+) -> Scan:
     if isinstance(rows, Plan):
         raise _refusal(use, "has files without Iceberg's field ids")
     if rows.deletes:
@@ -78,7 +80,10 @@ def _checked(query: Query, dialect: str, use: TableUse, rows: Scan | Plan) -> Sc
         is_left_out = not spark_files.is_readable(column)
         if is_left_out and translation.may_use(query, dialect, use, column.name):
             raise _refusal(use, f"has the column {column.name!r}, a {schema.describe(column.type)}")
-    return pruning.prune(rows, [use.filters])
+    rows = pruning.prune(rows, [use.filters])
+    if not imported_files.has_every_value(session, rows):
+        raise _refusal(use, "has files without Iceberg's field ids, or without some of its columns")
+    return rows
 
 
 def _columns(view: Scan | SparkQuery) -> translation.Columns:
