@@ -12,11 +12,17 @@ from lakana.version import __version__ as __version__
 if TYPE_CHECKING:
     from lakana import errors, results
     from lakana.authoring import asset, output_dir
+    from lakana.builders.python.context import RunContext
     from lakana.client import Client
 
-__all__ = ["Client", "asset", "errors", "output_dir", "results"]
+__all__ = ["Client", "RunContext", "asset", "errors", "output_dir", "results"]
 
-_HOMES = {"Client": "client", "asset": "authoring", "output_dir": "authoring"}
+_HOMES = {
+    "Client": "client",
+    "RunContext": "builders.python.context",
+    "asset": "authoring",
+    "output_dir": "authoring",
+}
 
 
 def __getattr__(name: str) -> Any:

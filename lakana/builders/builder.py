@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Flag, auto
 from typing import Any, ClassVar
 
@@ -16,6 +16,7 @@ from lakana.project.manifest import Asset, Check, Manifest
 from lakana.project.problems import Problem, Report
 from lakana.query.reader import Reader
 from lakana.tables.entries import ArtifactVersion
+from lakana.tables.grid import Window
 from lakana.write.batch import Batch, Since, WriteSpec
 from lakana.write.updates import Target
 
@@ -71,6 +72,10 @@ class RowRequest:
     """The table keeps rows between runs, though this run may be a full refresh."""
     since: Since | None = None
     """A builder may leave out the rows before it. They are dropped in any case."""
+    window: Window | None = None
+    """Likewise for the rows outside it."""
+    state: Mapping[str, str | None] = field(default_factory=dict)
+    """What earlier batches of the same update have recorded, over `Target.state`."""
 
 
 class Builder(ABC):

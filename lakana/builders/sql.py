@@ -10,6 +10,9 @@ from lakana.engines.plan import Plan
 from lakana.project import sql_file, text
 from lakana.project.manifest import Asset, Engine, Language
 from lakana.query.reader import Reader
+from lakana.sql import parse
+from lakana.sql.query import Query
+from lakana.tables.grid import ANY_WINDOW, Window
 from lakana.write.batch import Batch, conform
 
 
@@ -36,25 +39,41 @@ class SqlBuilder(Builder):
                 del found["dialect"]
             else:
                 report.add(front.line_of("dialect"), "dialect: spark needs engine: spark. Add it.")
-        if found.get("dialect") is Engine.SPARK:
-            from lakana.builders.spark.dialect import parse_spark
-
-            query = report.attempt(parse_spark, body, line, file.queries.max_chars)
-        else:
-            query = report.attempt(file.queries.read, body, line)
+        has_window = not front or bool(front.get("window"))
+        query = report.attempt(_read, file.queries, body, line, found.get("dialect"), has_window)
         if query:
             found |= {"query": query, "inputs": tuple(use.name for use in query.tables)}
         return Definition(front, found, query and query.text.strip())
 
     def bind(self, reader: Reader, session: Session, asset: Asset, data: bytes) -> Plan | None:
         is_ours = asset.dialect is Engine.DUCKDB
-        return reader.query(asset.query).plan if asset.query and is_ours else None
+        return reader.query(query_of(asset)).plan if is_ours else None
 
     def is_deterministic(self, asset: Asset) -> bool:
         return bool(asset.query and not asset.query.volatile and not asset.query.files)
 
     @contextmanager
     def rows(self, attempt: Attempt, asset: Asset, request: RowRequest) -> Iterator[Batch]:
-        assert asset.query
-        plan = attempt.counted(attempt.reader().query(asset.query)).plan
+        plan = attempt.counted(attempt.reader().query(query_of(asset, request.window))).plan
         yield conform(attempt.session, request.target, plan, request.spec)
+
+
+def query_of(asset: Asset, window: Window | None = None) -> Query:
+    """The asset's query for that window. With none, it is only fit to be bound."""
+    assert asset.query
+    if asset.dialect is Engine.SPARK:
+        from lakana.builders.spark import dialect
+
+        return dialect.with_values(asset.query, (window or ANY_WINDOW).parameters)
+    return parse.with_values(asset.query, (window or ANY_WINDOW).parameters)
+
+
+def _read(
+    queries: sql_file.Queries, body: str, line: int, dialect: Engine | None, has_window: bool
+) -> Query:
+    if dialect is not Engine.SPARK:
+        return queries.read(body, line, has_window=has_window)
+    from lakana.builders.spark.dialect import parse_spark
+
+    query = parse_spark(body, line, queries.max_chars)
+    return sql_file.with_known_parameters(query, has_window=has_window)

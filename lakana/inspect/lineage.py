@@ -14,9 +14,11 @@ from lakana.inspect import descriptions
 from lakana.query.reader import Reader, Reading, reached
 from lakana.results.access import Action
 from lakana.results.comparisons import Lineage, LineageEdge
+from lakana.sql.parse import with_values
 from lakana.sql.query import Query
 from lakana.tables import metadata
 from lakana.tables.entries import TABLES, TableVersion
+from lakana.tables.grid import ANY_WINDOW
 from lakana.tables.scan import Scan
 
 _Node = tuple[str, str | None]
@@ -148,7 +150,8 @@ class _Graph:
             }
         )
         schemas = {self._spelled(name): self._bound(reader.table(name)) for name in recipe.inputs}
-        return column_sources(recipe.query, schemas, self._bound(reader.query(recipe.query)))
+        query = with_values(recipe.query, ANY_WINDOW.parameters)
+        return column_sources(query, schemas, self._bound(reader.query(query)))
 
     def _reader(self, versions: dict[str, TableVersion]) -> Reader:
         return Reader(self._scope, self._session.engine, self._session.watchdog, versions)

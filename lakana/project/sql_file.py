@@ -10,6 +10,7 @@ from lakana.project.problems import Fault, Report
 from lakana.project.text import decode
 from lakana.sql.parse import QueryRefused, parse_many
 from lakana.sql.query import Form, Query
+from lakana.tables.grid import ANY_WINDOW
 
 _LABEL = "the front matter"
 _LEADING = re.compile(r"(?:\s+|--[^\n]*)*+")
@@ -44,7 +45,7 @@ class Queries:
         bodies = [body for data in found if (body := _guess_body(data))]
         self._parsed = dict(zip(bodies, parse_many(bodies, max_chars=max_chars), strict=True))
 
-    def read(self, text: str, line: int) -> Query:
+    def read(self, text: str, line: int, *, has_window: bool = False) -> Query:
         query = self._parsed.get((text, line))
         query = query or parse_many([(text, line)], max_chars=self.max_chars)[0]
         if isinstance(query, QueryRefused):
@@ -59,7 +60,21 @@ class Queries:
                 "Assets and checks may not use check_rows(). Use it in `lakana sql`, or keep the "
                 "rows with on_failure: quarantine.",
             )
-        return query
+        return with_known_parameters(query, has_window=has_window)
+
+
+def with_known_parameters(query: Query, *, has_window: bool) -> Query:
+    for each in query.parameters:
+        line = query.line_of(each.span.start)
+        if each.name not in ANY_WINDOW.parameters:
+            raise Fault(line, f"The parameter ${each.name} has no value. Write one in its place.")
+        if not has_window:
+            raise Fault(
+                line,
+                f"${each.name} is only for the query of an asset that has a window. Give the "
+                "asset `window`, or write a value in its place.",
+            )
+    return query
 
 
 def _guess_body(data: bytes) -> tuple[str, int] | None:

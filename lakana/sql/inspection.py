@@ -1,6 +1,7 @@
 """One walk over a parse tree: it refuses what may not run, and notes what the query reads."""
 
 import functools
+from collections.abc import Container
 from typing import Any
 
 from lakana.sql import functions
@@ -32,12 +33,15 @@ _LEAVES = frozenset({"qualified_name", "literal", "column_names", "cte_map"})
 class Inspection:
     """A kind of query, source or table function that is not known here is refused."""
 
-    def __init__(self, tokens: Tokens, root: Node, *, may_be_policy: bool = False) -> None:
+    def __init__(
+        self, tokens: Tokens, root: Node, *, may_be_policy: bool = False, named: Container[str] = ()
+    ) -> None:
+        """`named` are the parameters that it may have."""
         self.tables: list[TableUse] = []
         self.files: list[FileUse] = []
         self.check_rows: list[CheckRowsUse] = []
         self.volatile = False
-        self._tokens, self._may_be_policy = tokens, may_be_policy
+        self._tokens, self._may_be_policy, self._named = tokens, may_be_policy, named
         self._filters: dict[int, tuple[Comparison, ...]] = {}
         self._bare_names: dict[tuple[str, ...], int] = {}
         self._pending: list[tuple[Any, Scope]] = [(root, frozenset())]
@@ -134,7 +138,7 @@ class Inspection:
         elif node["class"] == "COLUMN_REF":
             if fold(node["column_names"][-1]) in functions.CLOCK_WORDS:
                 self.volatile = True
-        elif node["class"] == "PARAMETER":
+        elif node["class"] == "PARAMETER" and fold(node.get("identifier", "")) not in self._named:
             raise self._refusal(node, "The SQL has a parameter. Write its value in its place.")
 
     def _source(self, node: Node, scope: Scope) -> Node:

@@ -1,12 +1,12 @@
 """The gate for every user's SQL: exactly one read-only query, or one scalar expression."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
-from lakana.sql import functions
+from lakana.sql import functions, parameters
 from lakana.sql.inspection import Inspection
-from lakana.sql.query import Expression, Form, Query, QueryRefused, QueryTooLarge
+from lakana.sql.query import Expression, Form, Parameter, Query, QueryRefused, QueryTooLarge
 from lakana.sql.tokens import CLOSING, Tokens, fold
 from lakana.sql.tree import Node, is_short, serialize, tree
 
@@ -18,6 +18,7 @@ __all__ = [
     "parse",
     "parse_expression",
     "parse_many",
+    "with_values",
 ]
 
 _BATCH = 100
@@ -37,7 +38,10 @@ def parse(text: str, *, max_chars: int, first_line: int = 1) -> Query:
 
 
 def parse_many(texts: Iterable[tuple[str, int]], *, max_chars: int) -> list[Query | QueryRefused]:
-    """What `parse` gives or raises for each text and its first line, in less time."""
+    """What `parse` gives or raises for each text and its first line, in less time.
+
+    These are a project's queries, so they may have parameters by name.
+    """
     results: list[Query | QueryRefused] = []
     remaining = iter(texts)
     while batch := list(islice(remaining, _BATCH)):
@@ -52,19 +56,31 @@ def parse_many(texts: Iterable[tuple[str, int]], *, max_chars: int) -> list[Quer
         for each in statements:
             try:
                 results.append(
-                    _query(each, trees.get(each, "")) if isinstance(each, Tokens) else each
+                    _query(each, trees.get(each, ""), parameters.found_in(each))
+                    if isinstance(each, Tokens)
+                    else each
                 )
             except QueryRefused as refusal:
                 results.append(refusal)
     return results
 
 
-def _query(tokens: Tokens, serialized: str = "") -> Query:
+def with_values(query: Query, values: Mapping[str, parameters.Value]) -> Query:
+    """The query with a constant in place of each of its parameters."""
+    if not query.parameters:
+        return query
+    constants = {name: parameters.constant(value) for name, value in values.items()}
+    text = parameters.filled(query.text, query.parameters, constants)
+    return _query(Tokens(text, query.first_line))
+
+
+def _query(tokens: Tokens, serialized: str = "", named: tuple[Parameter, ...] = ()) -> Query:
     first_line = tokens.first_line
     if tokens.words in _SHOW_TABLES:
         return Query(tokens.text, first_line, Form.SHOW_TABLES)
     first = _after_explain(tokens)
-    found = Inspection(tokens, tree(tokens, first, serialized=serialized))
+    root = tree(tokens, first, serialized=serialized)
+    found = Inspection(tokens, root, named={each.name for each in named})
     return Query(
         tokens.text,
         first_line,
@@ -74,6 +90,7 @@ def _query(tokens: Tokens, serialized: str = "") -> Query:
         check_rows=tuple(sorted(found.check_rows, key=lambda use: use.span.start)),
         reserved=found.reserved(),
         volatile=found.volatile,
+        parameters=named,
     )
 
 

@@ -64,6 +64,13 @@ class CheckRowsUse(Stored, frozen=True):
     aliased: bool = False
 
 
+class Parameter(Stored, frozen=True):
+    """`$name`, with the name folded. It is filled in before the query runs."""
+
+    name: str
+    span: Span
+
+
 class Form(StrEnum):
     SELECT = "select"
     """Anything that can stand in brackets as a subquery, DESCRIBE and SUMMARIZE included."""
@@ -85,6 +92,7 @@ class Query(Stored, frozen=True):
     that is one of `RESERVED_NAMESPACES`."""
     volatile: bool = False
     """Whether it reads the clock, randomness or a sample, so that two runs may differ."""
+    parameters: tuple[Parameter, ...] = ()
 
     def line_of(self, offset: int) -> int:
         return self.first_line + self.text.count("\n", 0, offset)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from lakana import clock
 from lakana.builders.python import channel
+from lakana.builders.python.context import PARAMETER, RunContext
 from lakana.errors import ValidationError
 
 if TYPE_CHECKING:
@@ -16,11 +17,16 @@ if TYPE_CHECKING:
 
 
 def for_call(
-    function: Callable[..., object], names: dict[str, Any], job: dict[str, Any]
+    function: Callable[..., object], names: dict[str, Any], job: dict[str, Any], run: RunContext
 ) -> dict[str, Any]:
     """`names` are those of the function's module."""
     parameters = inspect.signature(function).parameters
     arguments = {"secrets": job["secrets"]} if "secrets" in parameters and job["secrets"] else {}
+    # One with a default and no such annotation is the function's own.
+    if (asking := parameters.get(PARAMETER)) and (
+        asking.default is asking.empty or RunContext.__name__ in str(asking.annotation)
+    ):
+        arguments[PARAMETER] = run
     for name, artifact in job["inputs"].items():
         asked = _spelled(parameters[name].annotation, names) if name in parameters else ""
         if artifact:

@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager
 
 from lakana.attempts import Attempt
 from lakana.builders.builder import AssetFile, Builder, Definition, Output, RowRequest
+from lakana.builders.python.context import PARAMETER
 from lakana.builders.python.decorator import Decorated, read_decorated
 from lakana.project import text, values
 from lakana.project.document import Node
@@ -72,7 +73,8 @@ def _match_parameters(decorated: Decorated, function: Function, report: Report) 
         if name not in decorated.parameters and not decorated.takes_any:
             report.add(line, f"{function.name}() has no parameter {name!r} for that input. Add it.")
     for name, required in decorated.parameters.items():
-        if not required or name in function.inputs or (name == "secrets" and function.secrets):
+        is_given = name == PARAMETER or (name == "secrets" and function.secrets)
+        if not required or name in function.inputs or is_given:
             continue
         step = "Name them in secrets=[...]" if name == "secrets" else "Give it a table in inputs"
         report.add(line, f"Nothing fills the parameter {name!r}. {step}.")

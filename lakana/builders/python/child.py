@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from lakana import clock
 from lakana.authoring import output_dir
-from lakana.builders.python import arguments, channel
+from lakana.builders.python import arguments, channel, context
 from lakana.errors import LakanaError, Unavailable, ValidationError
 
 _LIBRARIES = {"pyarrow", "duckdb", "msgspec", "yaml", "fastavro", "cachetools", "pytz"}
@@ -25,8 +25,9 @@ _HINTS = (
 def main() -> NoReturn:
     project, job = Path.cwd(), channel.ask("job")
     try:
-        result = _call(project, job)
+        result = _call(project, job, run := context.from_json(job["run"]))
         outcome = _artifact(result) if job["is_artifact"] else _table(result, job)
+        outcome["state"] = context.state_text(run)
     except BaseException as error:
         outcome = _failure(error, project)
     for stream in (sys.stdout, sys.stderr):
@@ -36,7 +37,7 @@ def main() -> NoReturn:
     os._exit(0)  # a thread that the asset left running must not hold the task up
 
 
-def _call(project: Path, job: dict[str, Any]) -> Any:
+def _call(project: Path, job: dict[str, Any], run: context.RunContext) -> Any:
     sys.path[:0] = [str(folder) for folder in (project, project / "src") if folder.is_dir()]
     name = job["path"].rpartition(".")[0].replace("/", ".")
     spec = importlib.util.spec_from_file_location(name, project / job["path"])
@@ -44,7 +45,7 @@ def _call(project: Path, job: dict[str, Any]) -> Any:
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     function = getattr(module, job["function"])
-    return function(**arguments.for_call(function, vars(module), job))
+    return function(**arguments.for_call(function, vars(module), job, run))
 
 
 def _artifact(result: object) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib
+import json
 import os
 import re
 import shutil
@@ -17,8 +18,9 @@ from lakana.access import secrets
 from lakana.attempts import Attempt, WorthRetrying
 from lakana.builders.builder import RowRequest
 from lakana.builders.python import artifacts as python_artifacts
-from lakana.builders.python import channel
+from lakana.builders.python import channel, context
 from lakana.builders.python import environment as python_environment
+from lakana.builders.python.context import RunContext
 from lakana.builders.python.logs import TaskLog
 from lakana.builders.python.processes import Exit, Supervisor
 from lakana.builders.python.service import Outcome, Service
@@ -28,24 +30,29 @@ from lakana.errors import ValidationError
 from lakana.history import deployments
 from lakana.project.manifest import Asset, Materialize
 from lakana.results.tables import TableKind
-from lakana.sql import quoting
+from lakana.sql import constants, quoting
 from lakana.storage.folder import explained
 from lakana.tables import artifacts
 from lakana.tables.entries import ArtifactVersion
-from lakana.write import inputs
+from lakana.write import inputs, merging
 from lakana.write.batch import Batch, conform
 from lakana.write.loading import APPENDING
 from lakana.write.updates import OnConflict, Target
 
 _WITHHELD_VARIABLES = ("LAKANA_SECRET_", "LAKANA_TOKEN", "LAKANA_URL")
 _SOCKET_FOLDER_BYTES = 70
+_STATE = "python"
 
 Secrets = Mapping[str, Mapping[str, str]]
 
 
 @contextmanager
 def rows(attempt: Attempt, asset: Asset, request: RowRequest) -> Iterator[Batch]:
-    with _called(attempt, asset, request.target) as (service, outcome, _):
+    with _called(attempt, asset, request.target, _context(attempt, request)) as (
+        service,
+        outcome,
+        _,
+    ):
         spec = request.spec
         if service.replaces:
             spec = replace(spec, policy=None, on_conflict=OnConflict.OVERWRITE)
@@ -53,19 +60,35 @@ def rows(attempt: Attempt, asset: Asset, request: RowRequest) -> Iterator[Batch]
             spec = replace(spec, policy=APPENDING, on_conflict=OnConflict.REBUILD)
         if any(names.key(read.name) == attempt.key for read in attempt.reads):
             spec = replace(spec, on_conflict=OnConflict.REBUILD)
-        yield conform(attempt.session, request.target, _given(attempt, service, outcome), spec)
+        batch = conform(attempt.session, request.target, _given(attempt, service, outcome), spec)
+        yield replace(batch, state={_STATE: None if outcome.state == "{}" else outcome.state})
 
 
 def files(attempt: Attempt, asset: Asset, target: Target) -> ArtifactVersion:
-    with _called(attempt, asset, target) as (_, outcome, folder):
+    run = RunContext(is_full_refresh=attempt.execution.run.options.full_refresh)
+    with _called(attempt, asset, target, run) as (_, outcome, folder):
+        if outcome.state != "{}":
+            raise ValidationError("An artifact keeps no run.state. Write it to one of its files.")
         return python_artifacts.store(
             attempt, target, Path(outcome.artifact or ""), folder / "output"
         )
 
 
+def _context(attempt: Attempt, request: RowRequest) -> RunContext:
+    starts_over = request.is_increment and not request.spec.policy
+    run = RunContext(is_full_refresh=attempt.execution.run.options.full_refresh or starts_over)
+    state = {**({} if run.is_full_refresh else request.target.state), **request.state}
+    run.state = json.loads(state.get(_STATE) or "{}")
+    if request.window:
+        run.start, run.end = request.window.start, request.window.end
+    if (since := request.since) and since.value is not None:
+        run.since = constants.evaluate(f"SELECT {merging.constant(since.type, since.value)}")[0][0]
+    return run
+
+
 @contextmanager
 def _called(
-    attempt: Attempt, asset: Asset, target: Target
+    attempt: Attempt, asset: Asset, target: Target, run: RunContext
 ) -> Iterator[tuple[Service, Outcome, Path]]:
     """The function has run, and its folder is still there."""
     assert asset.function
@@ -79,6 +102,7 @@ def _called(
             "function": asset.function.name,
             "inputs": {name: paths.get(name) for name in asset.function.inputs},
             "secrets": given,
+            "run": context.as_json(run),
             "is_artifact": is_artifact,
             "scratch": str(folder / "rows"),
         }

@@ -35,6 +35,7 @@ class Outcome(Record, frozen=True):
     artifact: str | None = None
     failure: str | None = None
     may_pass: bool = False
+    state: str = "{}"
 
 
 @dataclass

@@ -1,11 +1,16 @@
 """Finding the tables of a query in Spark's own SQL, which DuckDB's parser cannot read."""
 
+from collections.abc import Mapping
+from datetime import date, datetime
+from itertools import pairwise
+
 import sqlglot
 from sqlglot import exp
 
 from lakana import names
 from lakana.project.problems import Fault
-from lakana.sql.query import Query, Span, TableUse
+from lakana.sql import parameters
+from lakana.sql.query import Parameter, Query, Span, TableUse
 
 _ONE_QUERY = "The file must hold exactly one read-only query. Write one SELECT."
 # These run any JVM method, or hide a table's name in a string.
@@ -39,7 +44,22 @@ def parse_spark(text: str, line: int, max_chars: int) -> Query:
     uses = [_use(table, line) for table in tree.find_all(exp.Table) if _is_stored(table)]
     uses.sort(key=lambda use: use.span.start)
     # Which of Spark's functions read the clock is not known here, so it is never skipped.
-    return Query(text, line, tables=tuple(uses), volatile=True)
+    named = tuple(
+        Parameter(name.text.lower(), Span(sign.start, name.end + 1))
+        for sign, name in pairwise(tokens)
+        if text[sign.start : sign.end + 1] == "$" and name.text.isidentifier()
+    )
+    return Query(text, line, tables=tuple(uses), volatile=True, parameters=named)
+
+
+def with_values(query: Query, values: Mapping[str, date]) -> Query:
+    """The query with a constant in place of each of its parameters."""
+    constants = {
+        name: f"{'TIMESTAMP' if isinstance(value, datetime) else 'DATE'} '{value}'"
+        for name, value in values.items()
+    }
+    text = parameters.filled(query.text, query.parameters, constants)
+    return parse_spark(text, query.first_line, len(text)) if query.parameters else query
 
 
 def _is_stored(table: exp.Table) -> bool:

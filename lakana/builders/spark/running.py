@@ -13,6 +13,7 @@ from lakana.builders.spark import inputs as spark_inputs
 from lakana.builders.spark.batch import on_spark
 from lakana.builders.spark.connection import Job
 from lakana.builders.spark.inputs import SparkQuery
+from lakana.builders.sql import query_of
 from lakana.engines.failures import EngineError
 from lakana.errors import ValidationError
 from lakana.project.manifest import Asset, Check, Engine
@@ -32,13 +33,13 @@ _STORED_AS = {
 
 
 def rows(attempt: Attempt, asset: Asset, request: RowRequest) -> Iterator[Batch]:
-    assert asset.query
+    written = query_of(asset, request.window)
     reader, session, incoming = attempt.reader(), attempt.session, None
     if asset.dialect is Engine.SPARK:
-        query = spark_inputs.as_written(reader, session, asset.query)
+        query = spark_inputs.as_written(reader, session, written)
     else:
-        incoming = session.columns(session.use(reader.query(asset.query).plan))
-        query = spark_inputs.translated(reader, session, asset.query)
+        incoming = session.columns(session.use(reader.query(written).plan))
+        query = spark_inputs.translated(reader, session, written)
     attempt.reads += query.reads
     with spark_session.job(attempt.scope.settings.spark__remote, attempt.watchdog) as job:
         frame = _frame(attempt, job, query)

@@ -5,6 +5,7 @@ from lakana.builders.spark import files as spark_files
 from lakana.builders.spark import inputs as spark_inputs
 from lakana.builders.spark import translation
 from lakana.builders.spark.rules import Untranslatable
+from lakana.builders.sql import query_of
 from lakana.errors import PermissionDenied, ValidationError
 from lakana.project.manifest import Asset, Engine, Manifest, Materialize, OnFailure
 from lakana.project.problems import Problem
@@ -21,7 +22,7 @@ def problems(project: Manifest, asset: Asset, reader: Reader) -> list[Problem]:
         message = "DuckDB reads views, so a view cannot have `dialect: spark`. Make it a table."
         found.append(Problem(asset.path, 1, message))
     elif asset.query and builds and asset.dialect is Engine.DUCKDB:
-        found += _of_query(reader, asset.path, asset.query)
+        found += _of_query(reader, asset.path, query_of(asset))
         own = reader.versions.get(names.key(asset.name))
         try:
             if own and own.scan:
