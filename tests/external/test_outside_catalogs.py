@@ -1,13 +1,17 @@
 """Outside catalogs: their tables as inputs, and their entries as a mirror of what is published."""
 
+import json
 import logging
+import re
 import threading
 
 import pyarrow as pa
 import pytest
 from pyiceberg.catalog import load_catalog
 
+from lakana import storage
 from tests.support.project import tuples
+from tests.support.proxy import Proxy
 
 
 def ids(*values):
@@ -135,6 +139,61 @@ def test_a_mirror_follows_what_is_published(project, catalog):
     project.asset("s.t", "SELECT 3 AS id").build()
     assert rows(catalog, "s.t") == [(2,)]
     assert len(rows(catalog, "system.runs")) == len(project.rows("FROM system.runs"))
+
+
+@pytest.mark.parametrize("catalog", ["glue"], indirect=True)
+def test_glue_gets_a_comment_that_it_accepts_and_the_table_keeps_the_whole(project, catalog):
+    project.config(mirror="far")
+    for text, shown in [("One.\r\nTwo.", "One. Two."), ("x" * 254 + "😀 more", "x" * 254)]:
+        project.asset("s.t", f"SELECT {len(text)} AS id", columns={"id": text}).build()
+        entry = catalog.glue.get_table(DatabaseName="s", Name="t")["Table"]
+        assert entry["StorageDescriptor"]["Columns"][0]["Comment"] == shown
+        assert catalog.load_table("s.t").schema().fields[0].doc == text
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "moves"),
+    [
+        (409, "Table already exists", True),
+        (406, "Registering tables with overwrite is not supported", True),
+        (500, "The database is down", False),
+    ],
+)
+def test_a_rest_mirror_moves_on_a_server_that_cannot_overwrite(project, status, message, moves):
+    entries = {}
+
+    def serve(exchange):
+        def refuse(code, text):
+            error = {"message": text, "type": "Exception", "code": code}
+            exchange.answer(code, json.dumps({"error": error}))
+
+        def show(name):
+            table = json.loads(storage.read(storage.local(entries[name])))
+            exchange.answer(
+                200, json.dumps({"metadata-location": entries[name], "metadata": table})
+            )
+
+        asked = json.loads(exchange.body or "{}")
+        name = ".".join(re.findall(r"/(?:namespaces|tables)/(\w+)", exchange.path))
+        if exchange.path.endswith("/register"):
+            if (name := f"{name}.{asked['name']}") in entries:
+                return refuse(status, message)
+            entries[name] = asked["metadata-location"]
+            return show(name)
+        if "/tables/" not in exchange.path:
+            return exchange.answer(200, '{"defaults": {}, "overrides": {}, "namespaces": []}')
+        if exchange.method == "DELETE":
+            assert "purgerequested=false" in exchange.path.lower()
+            del entries[name]
+            return exchange.answer(200, "")
+        return show(name) if name in entries else refuse(404, "No such table")
+
+    with Proxy("") as server:
+        server.on(".*", "", serve)
+        project.config(catalogs={"far": {"type": "rest", "uri": server.url}}, mirror="far")
+        project.asset("s.t", "SELECT 1 AS id").build()
+        project.asset("s.t", "SELECT 2 AS id").build()
+        assert rows(load_catalog("far", uri=server.url), "s.t") == [(2 if moves else 1,)]
 
 
 def test_a_table_is_withdrawn_when_it_gains_a_policy_or_is_deleted(project, catalog, client, cli):
