@@ -97,7 +97,6 @@ class Lake:
         """Make the lake, with its `dev` environment, unless it exists."""
         if self.exists:
             return
-        self._check_conditional_writes()
 
         def first_entry(transaction: Transaction) -> None:
             if transaction.state.position == 0:
@@ -165,17 +164,6 @@ class Lake:
             raise LakanaError(
                 f"The lake {self.root} has format {identity.format}, and this Lakana reads up to "
                 f"{FORMAT}. Upgrade Lakana."
-            )
-
-    def _check_conditional_writes(self) -> None:
-        probe = f"{self.log.folder}/probe-{clock.new_id()}"
-        self.store.create(probe, b"first")
-        overwritten = self.store.create(probe, b"second")
-        self.store.delete([probe])
-        if overwritten:
-            raise ValidationError(
-                f"The storage at {self.root} ignores If-None-Match, so two writers could undo "
-                "each other's commits. Use a store with conditional writes."
             )
 
 

@@ -15,14 +15,15 @@ from typing import Any, TypeVar
 import msgspec
 
 from lakana import clock, storage
-from lakana.errors import LakanaError, Unavailable
+from lakana.errors import LakanaError, Unavailable, ValidationError
 from lakana.lake.state import Checkpoint, Entry, State, Transaction
+from lakana.storage import patience
 
 T = TypeVar("T")
 Decision = Callable[[Transaction], T]
 
 _WRITE_TRIES = 4
-_RACE_SECONDS = 120
+_RACE_SECONDS, _PROBE_SECONDS = 120, 3600
 # Opening costs one request for the head and one for each entry after it. A short-lived process
 # rewrites the head when it lags by a few entries; a busy one does so only now and then.
 _HEAD_LAG, _HEAD_LAG_WHEN_BUSY, _BUSY_SECONDS = 3, 100, 2.0
@@ -41,7 +42,7 @@ class Log:
         self.folder, self._store, self._guard = folder, store, guard
         self._state: State | None = None
         self._head_position, self._head_written_at = 0, -_BUSY_SECONDS
-        self._head_saved = 0
+        self._head_saved, self._probe_due_at = 0, float("-inf")
         self._state_lock, self._commit_lock = threading.Lock(), threading.Lock()
         self._waiting: list[tuple[Decision[Any], Future[Any]]] = []
 
@@ -178,6 +179,7 @@ class Log:
                 state, is_fresh = latest, True
                 continue
             self._guard()  # a lost race may have brought news of a later format
+            self._require_conditional_writes()
             entry = whole.entry(clock.new_id())
             winner = self._write_entry(state.position + 1, entry)
             if winner.id == entry.id:
@@ -188,12 +190,26 @@ class Log:
             state, is_fresh, losses = self.refresh(), True, losses + 1
         raise Unavailable(f"Other writers kept {self.folder} too busy to commit. Try again.")
 
+    def _require_conditional_writes(self) -> None:
+        """Each process asks, as it may reach the store by another way than the lake's maker did."""
+        if not storage.is_remote(self.folder) or time.monotonic() < self._probe_due_at:
+            return
+        probe = f"{self.folder}/probe"
+        if self._store.create(probe, b"") and self._store.create(probe, b""):
+            self._store.delete([probe])
+            raise ValidationError(
+                f"The storage at {self.folder} ignores If-None-Match, so two writers could undo "
+                "each other's commits. Use a store with conditional writes, and no proxy that "
+                "drops the header."
+            )
+        self._probe_due_at = time.monotonic() + _PROBE_SECONDS
+
     def _write_entry(self, number: int, entry: Entry) -> Entry:
         """Try to take the number, and return the entry that has it.
 
         An emptied entry keeps its id, so that a writer that slept through it still knows its own.
         """
-        data = msgspec.json.encode(entry)
+        data, began = msgspec.json.encode(entry), time.monotonic()
         fault: LakanaError | None = None
         for attempt in range(_WRITE_TRIES):
             time.sleep(0.05 * attempt**2)
@@ -211,6 +227,8 @@ class Log:
                     return winner
             except LakanaError as error:
                 fault = error
+            if patience.is_hurried() or time.monotonic() - began > patience.RETRY_SECONDS:
+                break
         raise CommitUnknown(f"{fault or 'The storage gave no answer.'} {_UNKNOWN}")
 
     def _read_entry(self, number: int) -> Entry | None:

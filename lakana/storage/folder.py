@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from lakana import clock
-from lakana.errors import Unavailable, ValidationError
+from lakana.errors import LakanaError, Unavailable, ValidationError
 from lakana.storage.store import Listed, Missing, Refused
 
 
@@ -20,13 +20,17 @@ class FolderStore:
         return None
 
     def create(self, location: str, data: bytes) -> bool:
-        with explained(location), _draft(location, data) as draft:
-            try:
+        is_linked = False
+        try:
+            with explained(location), _draft(location, data) as draft, suppress(FileExistsError):
                 os.link(draft, location)
-            except FileExistsError:
-                return False
-            sync(os.path.dirname(location))
-        return True
+                is_linked = True
+                sync(os.path.dirname(location))
+        except LakanaError as error:
+            if is_linked:
+                raise Unavailable(str(error)) from error
+            raise
+        return is_linked
 
     def replace(self, location: str, data: bytes) -> None:
         with explained(location), _draft(location, data) as draft:

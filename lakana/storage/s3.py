@@ -9,8 +9,7 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing, suppress
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -18,43 +17,42 @@ from typing import Any, BinaryIO, TypeVar
 import boto3
 from boto3.s3.transfer import TransferConfig, create_transfer_manager
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+from botocore.exceptions import ClientError, NoCredentialsError
 
-from lakana.errors import ValidationError
+from lakana.errors import AuthenticationError, LakanaError, Unavailable, ValidationError
 from lakana.storage import folder as local
-from lakana.storage import s3_errors
-from lakana.storage.store import Listed, Missing, Version
+from lakana.storage import patience, s3_errors
+from lakana.storage.store import Listed, Missing, Refused, Version
 
 T = TypeVar("T")
 
 MULTIPART_BYTES = 32 * 2**20
 _CONNECTIONS, _UPLOADS = 64, 16
 _DELETE_BATCH = 1000
-_TRIES = 4
+_PART_TRIES = 10
 _lock = threading.Lock()
 
 
 class S3Store:
     def __init__(self) -> None:
-        tries = {} if "AWS_MAX_ATTEMPTS" in os.environ else {"total_max_attempts": _TRIES}
-        config = Config(
-            connect_timeout=10,  # It also bounds each pause in sending a body.
-            read_timeout=30,
-            max_pool_connections=_CONNECTIONS,
-            retries={"mode": "standard", **tries},
-            tcp_keepalive=True,
-        )
+        given = os.environ.get("AWS_MAX_ATTEMPTS", "")
+        self._tries = max(int(given), 1) if given.isdecimal() else None
+        self._has_answered = False
+        self._retries = {
+            action: patience.Retries(self._tries, lambda: self._has_answered)
+            for action in ("read", "write", "list", "delete")
+        }
         try:
             with s3_errors.explained("use", "S3"):
-                # Other AWS tools read AWS_REGION, and boto3 does not.
-                self._session = boto3.Session(region_name=os.environ.get("AWS_REGION") or None)
-                self._client = self._session.client("s3", config=config)
+                self._session = _session()
+                self._client = _client(self._session)
         except ValueError:
             raise ValidationError(
                 "The S3 endpoint is not an address. Set AWS_ENDPOINT_URL like https://host:port."
             ) from None
         self._endpoint = re.sub("//.*@", "//", self._client.meta.endpoint_url)
-        self._client.meta.events.register("before-sign.s3.PutObject", _send_body_at_once)
+        self._parts_client: Any = None
+        self._lock = threading.Lock()
 
     def get(self, location: str) -> bytes | None:
         with suppress(Missing):
@@ -67,35 +65,52 @@ class S3Store:
         return self._fetch(location, lambda body: body.read(), Range=span, **condition)
 
     def version(self, location: str) -> Version:
-        with self._explained("read", location):
+        def look(client: Any) -> Version:
             try:
-                found = self._client.head_object(**_address(location))
+                found = client.head_object(**_address(location))
             except ClientError:
                 # The answer to a HEAD has no body to name the cause.
-                found = self._client.get_object(**_address(location))
+                found = client.get_object(**_address(location))
                 found["Body"].close()
-        return Version(found["ContentLength"], found["LastModified"], found["ETag"])
+            return Version(found["ContentLength"], found["LastModified"], found["ETag"])
+
+        return self._ask("read", location, look)
 
     def create(self, location: str, data: bytes) -> bool:
-        with self._explained("write", location):
-            for attempt in itertools.count(1):
+        may_have_landed = False
+
+        def put(client: Any) -> bool:
+            nonlocal may_have_landed
+            for conflicts_left in reversed(range(4)):
+                before, may_have_landed = may_have_landed, True
                 try:
-                    self._client.put_object(**_address(location), Body=data, IfNoneMatch="*")
+                    client.put_object(**_address(location), Body=data, IfNoneMatch="*")
                     break
+                except NoCredentialsError:
+                    may_have_landed = before
+                    raise
                 except ClientError as error:
-                    if s3_errors.status_of(error) == 412:
+                    if (status := s3_errors.status_of(error)) == 412:
                         return False
+                    may_have_landed = before or not s3_errors.is_refusal(error)
                     # 409: another write of this key was under way, and may yet fail.
-                    if s3_errors.status_of(error) != 409 or attempt == _TRIES:
+                    if status != 409 or not conflicts_left:
                         raise
-                time.sleep(random.uniform(0, 0.05 * attempt**2))
-        return True
+                time.sleep(random.uniform(0, 0.2 / conflicts_left))
+            return True
+
+        try:
+            return self._ask("write", location, put)
+        except LakanaError as error:
+            if may_have_landed:
+                raise Unavailable(str(error)) from None
+            raise
 
     def replace(self, location: str, data: bytes) -> None:
         self._upload(location, data)
 
     def put(self, files: Mapping[str, bytes | Path]) -> None:
-        with ThreadPoolExecutor(_UPLOADS) as pool:
+        with patience.pool(_UPLOADS) as pool:
             # The first failure cancels the uploads that have not begun.
             for _ in pool.map(self._upload, files.keys(), files.values()):
                 pass
@@ -119,16 +134,18 @@ class S3Store:
 
     def starting_with(self, prefix: str, after: str = "") -> Iterator[Listed]:
         bucket, key = _address(prefix).values()
-        start = {"StartAfter": _address(after)["Key"]} if after else {}
-        listing = self._client.get_paginator("list_objects_v2")
-        pages = listing.paginate(Bucket=bucket, Prefix=key, **start)
-        with self._explained("list", prefix):
-            for page in pages:
-                for item in page.get("Contents", ()):
-                    # Consoles show a folder by leaving an empty key that ends in a slash.
-                    if not item["Key"].endswith("/"):
-                        modified_at = item["LastModified"].astimezone(UTC)
-                        yield Listed(f"s3://{bucket}/{item['Key']}", item["Size"], modified_at)
+        request = {"Bucket": bucket, "Prefix": key}
+        request |= {"StartAfter": _address(after)["Key"]} if after else {}
+        while True:
+            page = self._ask("list", prefix, lambda client: client.list_objects_v2(**request))
+            for item in page.get("Contents", ()):
+                # Consoles show a folder by leaving an empty key that ends in a slash.
+                if not item["Key"].endswith("/"):
+                    modified_at = item["LastModified"].astimezone(UTC)
+                    yield Listed(f"s3://{bucket}/{item['Key']}", item["Size"], modified_at)
+            if not page["IsTruncated"]:
+                return
+            request["ContinuationToken"] = page["NextContinuationToken"]
 
     def delete(self, locations: Iterable[str]) -> None:
         for bucket, group in itertools.groupby(map(_address, locations), lambda a: a["Bucket"]):
@@ -137,7 +154,7 @@ class S3Store:
                 self._delete_batch(bucket, batch)
 
     def iceberg_properties(self) -> dict[str, str]:
-        with self._explained("use", "S3"):
+        with s3_errors.explained("use", "S3"):
             if (credentials := self._session.get_credentials()) is None:
                 raise NoCredentialsError
             current = credentials.get_frozen_credentials()
@@ -153,49 +170,106 @@ class S3Store:
         return {name: value for name, value in properties.items() if value}
 
     def _fetch(self, location: str, take: Callable[[BinaryIO], T], **request: str) -> T:
-        attempt = 0
-        with self._explained("read", location):
-            while True:
-                attempt += 1
-                body = self._client.get_object(**_address(location), **request)["Body"]
-                try:
-                    with closing(body):
-                        return take(body)
-                except BotoCoreError:
-                    # boto3 retries a request, but not a body that breaks off.
-                    if attempt == _TRIES:
-                        raise
+        def fetch(client: Any) -> T:
+            with closing(client.get_object(**_address(location), **request)["Body"]) as body:
+                return take(body)
+
+        return self._ask("read", location, fetch)
 
     def _upload(self, location: str, content: bytes | Path) -> None:
         address = _address(location)
-        if isinstance(content, bytes):
-            with self._explained("write", location):
-                self._client.put_object(**address, Body=content)
-            return
+
+        def upload(client: Any) -> None:
+            if isinstance(content, bytes):
+                client.put_object(**address, Body=content)
+            elif content.stat().st_size < MULTIPART_BYTES:
+                with open(content, "rb") as file:
+                    client.put_object(**address, Body=file)
+            else:
+                self._upload_in_parts(content, *address.values())
+
+        with local.explained(location if isinstance(content, bytes) else str(content)):
+            self._ask("write", location, upload)
+
+    def _upload_in_parts(self, file: Path, bucket: str, key: str) -> None:
         parts = TransferConfig(
             multipart_threshold=MULTIPART_BYTES,
             multipart_chunksize=MULTIPART_BYTES // 2,
             preferred_transfer_client="classic",
         )
-        with local.explained(str(content)), self._explained("write", location):
-            if content.stat().st_size < MULTIPART_BYTES:
-                with open(content, "rb") as file:
-                    self._client.put_object(**address, Body=file)
-                return
-            with create_transfer_manager(self._client, parts) as manager:
-                manager.upload(str(content), address["Bucket"], address["Key"]).result()
+        with self._lock:  # boto3 tries a part again, so one fault does not cost the whole file.
+            client = self._parts_client or _client(self._session, self._tries or _PART_TRIES)
+            self._parts_client = client
+        with create_transfer_manager(client, parts) as manager:
+            manager.upload(str(file), bucket, key).result()
 
     def _delete_batch(self, bucket: str, keys: tuple[str, ...]) -> None:
-        request = {"Objects": [{"Key": key} for key in keys], "Quiet": True}
-        with self._explained("delete", f"s3://{bucket}/{keys[0]}"):
-            answer = self._client.delete_objects(Bucket=bucket, Delete=request)
-        # The request succeeds even where some of its keys were not deleted.
-        for error in answer.get("Errors", ()):
-            if error["Code"] != "NoSuchKey":
-                raise s3_errors.answer("delete", f"s3://{bucket}/{error['Key']}", error["Code"])
+        def delete(client: Any) -> None:
+            request = {"Objects": [{"Key": key} for key in keys], "Quiet": True}
+            # The request succeeds even where some of its keys were not deleted.
+            for error in client.delete_objects(Bucket=bucket, Delete=request).get("Errors", ()):
+                if error["Code"] != "NoSuchKey":
+                    raise s3_errors.answer("delete", f"s3://{bucket}/{error['Key']}", error["Code"])
 
-    def _explained(self, action: str, location: str) -> AbstractContextManager[None]:
-        return s3_errors.explained(action, location, self._endpoint)
+        self._ask("delete", f"s3://{bucket}/{keys[0]}", delete)
+
+    def _ask(self, action: str, location: str, request: Callable[[Any], T]) -> T:
+        """Make the request with a client, as often as it takes or as there is time for."""
+
+        def send(client: Any) -> T:
+            with s3_errors.explained(action, location, self._endpoint):
+                try:
+                    result = request(client)
+                except ClientError as error:
+                    self._has_answered |= not s3_errors.is_foreign(error)
+                    raise
+            self._has_answered = True
+            return result
+
+        def attempt() -> T:
+            try:
+                return send(client := self._client)
+            except AuthenticationError as error:
+                if isinstance(error, Refused) or not self._renew(client):
+                    raise
+            return send(self._client)
+
+        return self._retries[action].run(f"{action} {location}", attempt)
+
+    def _renew(self, refused: Any) -> bool:
+        """Whether there are other credentials now. boto3 reads those in a file only once."""
+        with self._lock, suppress(LakanaError), s3_errors.explained("use", "S3"):
+            if self._client is refused:
+                session = _session()
+                if _keys(session) not in (None, _keys(self._session)):
+                    self._session, self._parts_client = session, None
+                    self._client = _client(session)
+        return self._client is not refused
+
+
+def _session() -> Any:
+    # Other AWS tools read AWS_REGION, and boto3 does not.
+    return boto3.Session(region_name=os.environ.get("AWS_REGION") or None)
+
+
+def _keys(session: Any) -> object:
+    with suppress(LakanaError), s3_errors.explained("use", "S3"):
+        return (found := session.get_credentials()) and found.get_frozen_credentials()
+    return None
+
+
+def _client(session: Any, tries: int = 1) -> Any:
+    config = Config(
+        connect_timeout=10,  # It also bounds each pause in sending a body.
+        read_timeout=30,
+        max_pool_connections=_CONNECTIONS,
+        retries={"mode": "standard", "total_max_attempts": tries},
+        tcp_keepalive=True,
+    )
+    client = session.client("s3", config=config)
+    client.meta.events.register("before-sign.s3.PutObject", _send_body_at_once)
+    client.meta.events.register("after-call.s3", s3_errors.require_own_answer)
+    return client
 
 
 def store() -> S3Store:

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from botocore import exceptions as boto
+from botocore.parsers import ResponseParserError
+from urllib3.exceptions import HTTPError
 
 from lakana.errors import (
     AuthenticationError,
@@ -12,13 +15,14 @@ from lakana.errors import (
     Unavailable,
     ValidationError,
 )
+from lakana.storage.patience import Passing
 from lakana.storage.store import Missing, Refused
 
 _WHERE = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
 _EXPIRED = {"ExpiredToken", "ExpiredTokenException", "TokenRefreshRequired", "RequestExpired"}
 _WRONG = {"InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "InvalidClientTokenId"}
 _ELSEWHERE = {"PermanentRedirect", "AuthorizationHeaderMalformed", "InvalidRegion"}
-_PASSING = {"SlowDown", "Throttling", "RequestTimeout", "InternalError", "BadDigest"}
+_PASSING = {"SlowDown", "RequestTimeout", "InternalError", "BadDigest", "IncompleteBody"}
 _NO_CREDENTIALS = (boto.NoCredentialsError, boto.PartialCredentialsError)
 _NO_RENEWAL = (boto.CredentialRetrievalError, boto.SSOError, boto.TokenRetrievalError)
 _NETWORK = (
@@ -26,7 +30,32 @@ _NETWORK = (
     boto.HTTPClientError,
     boto.IncompleteReadError,
     boto.FlexibleChecksumError,
+    HTTPError,  # boto3 lets it through from the body of a GET that failed
+    ResponseParserError,
 )
+_ALWAYS_ANSWERED = {
+    "GetObject": "ETag",
+    "HeadObject": "ETag",
+    "PutObject": "ETag",
+    "ListObjectsV2": "IsTruncated",
+}
+
+
+class _NotFromS3(Exception):
+    """A success that something on the way made up, such as a proxy's page to sign in."""
+
+
+def require_own_answer(http_response: Any, parsed: Any, model: Any, **_: object) -> None:
+    """Or a page would pass for a file's content, an empty listing, or a write that landed."""
+    headers = {name.lower(): value for name, value in http_response.headers.items()}
+    is_page = "html" in headers.get("content-type", "") and not any(
+        name.startswith("x-amz") for name in headers
+    )
+    field = _ALWAYS_ANSWERED.get(model.name)
+    if http_response.status_code < 300 and (is_page or (field and field not in parsed)):
+        if body := parsed.get("Body"):
+            body.close()
+        raise _NotFromS3
 
 
 def code_of(error: boto.ClientError) -> str:
@@ -37,13 +66,25 @@ def status_of(error: boto.ClientError) -> int:
     return int(error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0))
 
 
+def is_foreign(error: boto.ClientError) -> bool:
+    """Whether the answer lacks S3's code, and is not that of a gateway whose store is down."""
+    return not code_of(error).strip("0123456789") and status_of(error) < 500
+
+
+def is_refusal(error: boto.ClientError) -> bool:
+    """Whether S3 itself said that it did nothing."""
+    return not is_foreign(error) and (status_of(error) < 500 or status_of(error) == 501)
+
+
 @contextmanager
 def explained(action: str, location: str, endpoint: str = "") -> Iterator[None]:
     try:
         yield
     except boto.ClientError as error:
         raise answer(action, location, code_of(error), status_of(error)) from None
-    except boto.BotoCoreError as error:
+    except _NotFromS3:
+        raise answer(action, location, "", 200) from None
+    except (boto.BotoCoreError, HTTPError, ResponseParserError) as error:
         raise _failure(f"Cannot {action} {location}:", endpoint, error) from None
     except RuntimeError as error:
         # boto3 has no class for credentials that are past their end even when fetched anew.
@@ -67,6 +108,8 @@ def answer(action: str, location: str, code: str, status: int = 0) -> LakanaErro
         return AuthenticationError(f"{cannot} this machine's clock is too far off. Correct it.")
     if code in _ELSEWHERE:
         return ValidationError(f"{cannot} the bucket is in another region. Set AWS_DEFAULT_REGION.")
+    if code.startswith("KMS.") and "Throttl" not in code:
+        return Refused(f"{cannot} the bucket's KMS key cannot be used ({code}). Check the key.")
     if code == "AccessDenied" or status in (401, 403):
         listing = " Without s3:ListBucket, a file that does not exist is denied too."
         return Refused(
@@ -79,8 +122,13 @@ def answer(action: str, location: str, code: str, status: int = 0) -> LakanaErro
         )
     if status == 412:
         return Unavailable(f"{cannot} it changed while it was being read. Try again.")
-    if code in _PASSING or status in (408, 409, 429) or status >= 500:
-        return Unavailable(f"{cannot} the storage is busy or failing ({code}). Try again.")
+    if code in _PASSING or "Throttl" in code or status in (408, 409, 429) or status >= 500:
+        return Passing(f"{cannot} the storage is busy or failing ({code or status}). Try again.")
+    if not code.strip("0123456789"):
+        return Passing(
+            f"{cannot} an answer came ({status}) that is not S3's. "
+            "Check AWS_ENDPOINT_URL and any proxy on the way, then try again."
+        )
     return ValidationError(
         f"{cannot} the storage answered {code or status}. Check the address and AWS_ENDPOINT_URL."
     )
@@ -97,7 +145,7 @@ def _failure(cannot: str, endpoint: str, error: Exception) -> LakanaError:
     if isinstance(error, boto.ProfileNotFound):
         return AuthenticationError(f"{cannot} the AWS profile does not exist. Check AWS_PROFILE.")
     if isinstance(error, _NETWORK):
-        return Unavailable(
+        return Passing(
             f"{cannot} no whole answer came from {endpoint} ({kind}). "
             "Check the network and AWS_ENDPOINT_URL, then try again."
         )

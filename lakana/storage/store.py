@@ -43,6 +43,7 @@ class Store(Protocol):
         """Write the file, whole and durably, unless it exists.
 
         Neither False nor `Unavailable` proves that this write did not land: read it to know.
+        Any other error does.
         """
 
     def replace(self, location: str, data: bytes) -> None:

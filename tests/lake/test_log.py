@@ -56,13 +56,28 @@ def test_a_commit_whose_answer_is_lost_lands_once(s3_lake, proxy, monkeypatch, a
     assert (rule.hits, opened(s3_lake).refresh().position) == (1, 1)
 
 
-def test_credentials_that_expire_after_a_lost_answer_leave_the_commit_unknown(s3_lake, proxy):
+@pytest.mark.parametrize("attempts", ["1", "3"])
+def test_credentials_that_expire_after_a_lost_answer_leave_the_commit_unknown(
+    s3_lake, proxy, monkeypatch, attempts
+):
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", attempts)
     log = opened(s3_lake)
-    log.refresh()
+    log.commit(increment)
     proxy.drop_response("PUT", times=1)
     proxy.fail(status=400, code="ExpiredToken")
     with pytest.raises(CommitUnknown, match=r"expired.*may or may not"):
         log.commit(increment)
+
+
+@pytest.mark.parametrize("status", [400, 403, 404, 502])
+def test_a_commit_that_landed_behind_a_proxys_error_page_succeeds(s3_lake, proxy, status):
+    def act(exchange):
+        exchange.forward()
+        exchange.answer(status, "<html><body>Sorry</body></html>")
+
+    proxy.on("PUT", "/entries/", act, times=1)
+    assert opened(s3_lake).commit(increment) == 1
+    assert opened(s3_lake).refresh().position == 1
 
 
 def test_an_interrupt_stops_its_own_thread_and_no_other(lake):
@@ -121,6 +136,18 @@ def test_no_lake_is_created_where_conditions_are_ignored(s3, s3_lake, proxy):
     with pytest.raises(ValidationError, match="If-None-Match"):
         Lake(s3_lake).create()
     assert s3.keys() == []
+
+
+def test_nothing_is_committed_by_a_way_that_has_come_to_ignore_conditions(s3_lake, proxy):
+    opened(s3_lake).commit(increment)
+    proxy.reset()
+    log = opened(s3_lake)
+    log.commit(increment), log.commit(increment)
+    assert proxy.count("PUT", "/probe") == 1
+    proxy.ignore_conditions()
+    with pytest.raises(ValidationError, match="If-None-Match"):
+        opened(s3_lake).commit(increment)
+    assert opened(s3_lake).refresh().get(COUNTER) == 3
 
 
 def test_opening_costs_no_more_after_a_long_history(lake):

@@ -74,7 +74,10 @@ def test_a_create_that_meets_another_under_way_tries_again(s3, proxy):
     assert s3.keys() == ["f"]
 
 
-def test_a_body_that_breaks_off_is_read_again_and_never_returned_in_part(s3, proxy, tmp_path):
+def test_a_body_that_breaks_off_is_read_again_and_never_returned_in_part(
+    s3, proxy, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "4")
     location, store = s3.put("f", b"0123456789"), s3_storage.store()
     proxy.cut_response(times=2)
     store.download(location, tmp_path / "out")
@@ -111,6 +114,7 @@ def test_each_answer_of_s3_has_its_error(s3, proxy):
         (403, "RequestTimeTooSkewed", AuthenticationError, "clock"),
         (503, "SlowDown", Unavailable, "Try again"),
         (500, "InternalError", Unavailable, "Try again"),
+        (400, "KMS.DisabledException", Refused, "KMS key"),
         (501, "NotImplemented", ValidationError, "conditional writes"),
     ]:
         proxy.reset()
@@ -119,6 +123,55 @@ def test_each_answer_of_s3_has_its_error(s3, proxy):
             with pytest.raises(kind, match=f"{s3.url}/f.*{words}") as raised:
                 operation(s3_storage.store(), f"{s3.url}/f")
             assert raised.type is kind
+
+
+@pytest.mark.parametrize("headers", [{}, {"Content-Type": "text/html", "ETag": '"1"'}])
+@pytest.mark.parametrize("page", [b"<html><p>Sign in</p></html>", b"<!DOCTYPE html><p>Sign in<br>"])
+@pytest.mark.parametrize("status", [200, 404])
+def test_a_proxys_page_is_no_file_no_listing_and_no_write(s3, proxy, status, page, headers):
+    proxy.on(".*", "", lambda exchange: setattr(exchange, "response", (status, headers, page)))
+    for operation in OPERATIONS[: None if headers else -1]:
+        with pytest.raises(Unavailable, match=r"[Tt]ry again"):
+            operation(s3_storage.store(), f"{s3.url}/f")
+
+
+def test_the_answer_that_there_is_no_file_is_asked_for_again_if_it_is_cut(s3, proxy, monkeypatch):
+    monkeypatch.delenv("AWS_MAX_ATTEMPTS")
+    rule = proxy.cut_response(times=2)
+    assert (s3_storage.store().get(f"{s3.url}/none"), rule.hits) == (None, 2)
+
+
+def test_failures_are_waited_out_past_the_first_few(s3, proxy, monkeypatch):
+    monkeypatch.delenv("AWS_MAX_ATTEMPTS")
+    monkeypatch.setattr("random.uniform", lambda low, high: low)
+    for operation in OPERATIONS:
+        rule = proxy.fail(times=8)
+        operation(s3_storage.store(), s3.put("f", b"x"))
+        assert rule.hits == 8
+
+
+def test_a_long_process_takes_up_credentials_that_were_renewed(s3, proxy, tmp_path, monkeypatch):
+    def sign_in(key):
+        file.write_text(f"[default]\naws_access_key_id = {key}\naws_secret_access_key = dummy\n")
+
+    def refuse_the_old(exchange):
+        if "dummy-old" in exchange.headers["Authorization"]:
+            exchange.answer(400, "<Error><Code>ExpiredToken</Code></Error>")
+        else:
+            exchange.forward()
+
+    location, file = s3.put("f", b"x"), tmp_path / "credentials"
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(file))
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    sign_in("dummy-old")
+    store = s3_storage.store()
+    assert store.get(location) == b"x"
+    proxy.on(".*", "", refuse_the_old)
+    with pytest.raises(AuthenticationError, match="expired"):
+        store.get(location)
+    sign_in("dummy-new")
+    assert store.create(f"{s3.url}/g", b"y")
+    assert store.iceberg_properties()["s3.access-key-id"] == "dummy-new"
 
 
 def test_a_missing_bucket_is_not_taken_for_a_missing_file(s3):

@@ -1,0 +1,132 @@
+"""How long a remote store is waited for: its retries, the word of a delay, and giving up early."""
+
+import itertools
+import logging
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+from lakana.errors import Unavailable
+
+T = TypeVar("T")
+Urge = Callable[[], object]
+
+RETRY_SECONDS = 30
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 4
+_QUIET_SECONDS, _HURRIED_SECONDS, _TICK = 5, 1.5, 0.1
+
+ENDING = threading.Event()
+"""Set while the process answers a signal that ends its work. Every thread is then in a hurry."""
+_urges: ContextVar[tuple[Urge, ...]] = ContextVar("urges", default=())
+_logger = logging.getLogger("lakana")
+
+
+class Passing(Unavailable):
+    """A fault that the same request may not meet again."""
+
+
+def urges() -> tuple[Urge, ...]:
+    """This thread's reasons to hurry, to hand to another."""
+    return _urges.get()
+
+
+@contextmanager
+def hurried_by(*more: Urge) -> Iterator[None]:
+    """Once one of these returns something true, a request that is slow is given up."""
+    token = _urges.set((*urges(), *more))
+    try:
+        yield
+    finally:
+        _urges.reset(token)
+
+
+def is_hurried() -> bool:
+    return ENDING.is_set() or any(urge() for urge in urges())
+
+
+def pool(threads: int) -> ThreadPoolExecutor:
+    """Its threads hurry when this one does."""
+    return ThreadPoolExecutor(threads, initializer=_urges.set, initargs=(urges(),))
+
+
+class Retries:
+    """The retries of one kind of request to one store.
+
+    They share their time, or callers that try again themselves would each wait out one outage.
+    """
+
+    def __init__(self, tries: int | None, is_known: Callable[[], bool]) -> None:
+        """With no number of `tries`, time decides. A store that `is_known` has answered before."""
+        self._tries, self._is_known = tries, is_known
+        self._outage: tuple[float, float] | None = None
+        """The times of the first and the last failure since a request succeeded."""
+        self._said_at = float("-inf")
+
+    def run(self, what: str, request: Callable[[], T]) -> T:
+        """The request's result. `what` is as in "read s3://bucket/key"."""
+        began = time.monotonic()
+        if self._outage and began - self._outage[1] > RETRY_SECONDS:
+            self._outage = None
+        fault: Passing | None = None
+        for attempt in itertools.count(1):
+            outcome = _start(request)
+            self._wait(outcome, what, began, fault)
+            if not isinstance(error := outcome.exception(), Passing):
+                self._outage = None
+                break
+            fault, now = error, time.monotonic()
+            self._outage = (since := self._outage[0] if self._outage else now), now
+            if attempt == self._tries or (
+                not self._tries and not self._has_time(attempt, began, since)
+            ):
+                raise Unavailable(str(fault)) from None
+            pause = min(_FIRST_PAUSE * 2 ** min(attempt - 1, 10), _LONGEST_PAUSE)
+            self._wait(Future(), what, began, fault, until=now + random.uniform(0, pause))
+        return outcome.result()
+
+    def _has_time(self, attempt: int, began: float, since: float) -> bool:
+        # An address that has never answered is more likely wrong than down.
+        if attempt >= 4 and not self._is_known():
+            return False
+        if attempt == 1 and since >= began:
+            return True
+        return time.monotonic() - min(began, since) < RETRY_SECONDS
+
+    def _wait(
+        self,
+        outcome: Future[T],
+        what: str,
+        began: float,
+        fault: Passing | None,
+        until: float = float("inf"),
+    ) -> None:
+        while (left := until - time.monotonic()) > 0 and not wait([outcome], min(left, _TICK)).done:
+            now = time.monotonic()
+            if now - began > _HURRIED_SECONDS and is_hurried():
+                silent = f"Cannot {what}: the storage did not answer in the time left. Try again."
+                raise Unavailable(str(fault or silent))
+            if now - began > _QUIET_SECONDS and now - self._said_at > RETRY_SECONDS:
+                self._said_at = now
+                if fault:
+                    _logger.warning("%s. Still trying.", str(fault).partition(". ")[0])
+                else:
+                    _logger.info("Still waiting for the storage, to %s.", what)
+
+
+def _start(request: Callable[[], T]) -> Future[T]:
+    """On a thread that can be left behind, since nothing interrupts a read of a socket."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(request())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
