@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _STATUS_WIDTH = max(len(status) for status in TaskStatus)
 
 
-def follow(call: Invocation, start: Callable[..., Run], *args: Any, **request: Any) -> None:
+def follow(call: Invocation, start: Callable[..., Run], /, *args: Any, **request: Any) -> None:
     """Call a client's method in the environment, show the run that it gives, and exit by it."""
     from lakana.client import Interrupted
 

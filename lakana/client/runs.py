@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import date
 from typing import TYPE_CHECKING, Any
 
 from lakana import names
@@ -102,16 +103,26 @@ class Runs(Starter):
         full_refresh: bool = False,
         atomic: bool = False,
         skip_unchanged: bool = False,
+        start: str | date | None = None,
+        end: str | date | None = None,
+        as_of: str | date | None = None,
         repository: str | None = None,
         wait: bool = True,
         progress: Progress | None = None,
     ) -> Run:
-        """Run the current deployment. Without `wait`, or through a server, a worker executes it."""
+        """Run the current deployment. Without `wait`, or through a server, a worker executes it.
+
+        `start` and `end` choose windows to build again, and `as_of` stands in for the clock.
+        """
         repository = self._connection.repository(repository, environment)
         globs = (select,) if isinstance(select, str) else tuple(select)
         flags = (upstream, downstream, full_refresh, atomic, skip_unchanged)
+        times = [None if each is None else str(each) for each in (start, end, as_of)]
         return self._follow(
-            environment, lambda r: r._start(environment, globs, *flags, repository), wait, progress
+            environment,
+            lambda r: r._start(environment, globs, *flags, repository, *times),
+            wait,
+            progress,
         )
 
     def resume(
@@ -184,6 +195,9 @@ class Runs(Starter):
         atomic: bool = False,
         skip_unchanged: bool = False,
         repository: str | None = None,
+        start: str | None = None,
+        end: str | None = None,
+        as_of: str | None = None,
     ) -> Run:
         """Queue a run of the current deployment."""
         from lakana.runs import requests
@@ -191,7 +205,9 @@ class Runs(Starter):
         scope = self._scope(environment)
         scope.rights.require(Action.RUN)
         deployment = deployments.current(scope.environment, scope.state, repository)
-        options = RunOptions(full_refresh, atomic, skip_unchanged)
+        options = requests.timed(
+            RunOptions(full_refresh, atomic, skip_unchanged), start, end, as_of
+        )
         run = requests.building(
             scope, deployment, select, options, upstream=upstream, downstream=downstream
         )

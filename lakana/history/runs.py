@@ -19,6 +19,14 @@ class RunOptions(Stored, frozen=True):
     full_refresh: bool = False
     atomic: bool = False
     skip_unchanged: bool = False
+    window_start: str | None = None
+    window_end: str | None = None
+    """ISO 8601. With no offset, each asset reads them in its own zone."""
+    as_of: datetime | None = None
+
+    @property
+    def is_backfill(self) -> bool:
+        return bool(self.window_start or self.window_end)
 
 
 class Step(Stored, frozen=True, array_like=True):
@@ -51,6 +59,11 @@ class RunEntry(Stored, frozen=True):
     missed: int = 0
     started_at: datetime | None = None
     """Once set, this is its project's one active run."""
+
+    @property
+    def clock(self) -> datetime:
+        """The time that its tasks take as the present, the same for each, on any worker."""
+        return self.options.as_of or self.started_at or self.created_at
 
 
 class Lease(Stored, frozen=True):

@@ -1,13 +1,14 @@
 """What someone asks to have run, as a run that is ready to be queued."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
 from lakana import clock, names
 from lakana.access.callers import Actor
 from lakana.access.scope import Scope
-from lakana.errors import Conflict
+from lakana.errors import Conflict, ValidationError
 from lakana.history import deployments
 from lakana.history.deployments import Deployment
 from lakana.history.runs import RunEntry, RunOptions, Step
@@ -19,6 +20,7 @@ from lakana.results.access import Action
 from lakana.results.runs import RunStatus, TaskKind, Trigger
 from lakana.runs import planning
 from lakana.sql import quoting
+from lakana.tables import grid
 
 
 def building(
@@ -35,6 +37,30 @@ def building(
     selected = graph.select(manifest, select, upstream=upstream, downstream=downstream)
     steps = planning.for_building(manifest, scope.state, scope.settings, selected)
     return replace(_new(scope, deployment, steps), options=options)
+
+
+def timed(options: RunOptions, start: str | None, end: str | None, as_of: str | None) -> RunOptions:
+    """The options with `--start`, `--end` and `--as-of`, which is UTC unless it has an offset."""
+    first, last, now = _time("start", start), _time("end", end), _time("as-of", as_of)
+    if options.full_refresh and (first or last):
+        raise ValidationError(
+            "--full-refresh builds every window, and --start and --end only some. Leave one out."
+        )
+    return replace(
+        options,
+        window_start=first and first.isoformat(),
+        window_end=last and last.isoformat(),
+        as_of=now and now.replace(tzinfo=now.tzinfo or UTC).astimezone(UTC),
+    )
+
+
+def _time(flag: str, text: str | None) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        return grid.parse_time(text)
+    except ValueError as error:
+        raise ValidationError(f"--{flag} is {text[:80]!r}. {error}") from None
 
 
 def of_job(scope: Scope, deployment: Deployment, job: Job) -> RunEntry:

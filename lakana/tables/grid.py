@@ -1,5 +1,6 @@
 """Time cut into windows: hours, days, weeks, months or years of one zone, each with a number."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from enum import StrEnum
@@ -107,6 +108,16 @@ class Grid(Stored, frozen=True):
             case Every.MONTH:
                 return date(number // 12, number % 12 + 1, 1)
         return date(number, 1, 1)
+
+
+def parse_time(text: str) -> datetime:
+    """A date or a time in ISO 8601, far enough from the calendar's ends to have a window."""
+    with suppress(ValueError):
+        if 1000 <= (moment := datetime.fromisoformat(text.strip())).year <= 9990:
+            return moment
+    raise ValueError(
+        "Give a date or a time in the years 1000 to 9990, like 2026-03-01 or 2026-03-01T06:00."
+    )
 
 
 ANY_WINDOW = Window(datetime(2000, 1, 1, tzinfo=UTC), datetime(2000, 1, 2, tzinfo=UTC))

@@ -18,5 +18,8 @@ CREATE TABLE runs (
     error_message VARCHAR,       -- Why it ended, where no one task says so.
     created_at TIMESTAMPTZ,      -- When it was asked for.
     started_at TIMESTAMPTZ,      -- When a worker first took it.
-    finished_at TIMESTAMPTZ      -- When it ended.
+    finished_at TIMESTAMPTZ,     -- When it ended.
+    window_start VARCHAR,        -- Its --start, as given.
+    window_end VARCHAR,          -- Its --end, as given.
+    as_of TIMESTAMPTZ            -- Its --as-of, which stood in for the clock.
 );

@@ -6,7 +6,7 @@ from typer import Option
 
 from lakana.cli import progress, terminal
 from lakana.cli.invocation import Invocation
-from lakana.cli.options import NoWait, Repo, Select
+from lakana.cli.options import NoWait, Repo, Select, valued
 from lakana.cli.tree import App
 
 Upstream = Annotated[bool, Option("--upstream", help="Also build what the selected tables read.")]
@@ -17,6 +17,15 @@ Full = Annotated[bool, Option("--full-refresh", help="Build incremental tables f
 Atomic = Annotated[bool, Option("--atomic", help="Publish all the tables in one commit, or none.")]
 _SKIP = "Skip a table whose code, checks and inputs are those of its last build."
 Skip = Annotated[bool, Option("--skip-unchanged", help=_SKIP)]
+Start = Annotated[
+    str | None, valued("TIME", "Build the windows from this time on again, and no others.")
+]
+End = Annotated[
+    str | None, valued("TIME", "Build the windows before this time again, and no others.")
+]
+AsOf = Annotated[
+    str | None, valued("TIME", "Take this as the present time. UTC, unless it has an offset.")
+]
 
 app = App()
 
@@ -30,6 +39,9 @@ def build(
     full_refresh: Full = False,
     atomic: Atomic = False,
     skip_unchanged: Skip = False,
+    start: Start = None,
+    end: End = None,
+    as_of: AsOf = None,
     no_wait: NoWait = False,
 ) -> None:
     """Deploy the files on disk and run them.
@@ -51,6 +63,9 @@ def run(
     full_refresh: Full = False,
     atomic: Atomic = False,
     skip_unchanged: Skip = False,
+    start: Start = None,
+    end: End = None,
+    as_of: AsOf = None,
     no_wait: NoWait = False,
     repo: Repo = None,
 ) -> None:
