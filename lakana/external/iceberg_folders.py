@@ -99,10 +99,10 @@ def _current_metadata(location: str, decode: Callable[[str], Metadata]) -> str:
 
 def _relocated(path: str, table: Metadata, folder: str) -> str:
     """A table that was copied, or written with relative paths, names its old folder."""
-    path = storage.local(path)
-    tidy, old = posixpath.normpath(path), posixpath.normpath(storage.local(table.location))
-    if not tidy.startswith(old + "/"):
+    path, old = storage.local(path), storage.local(table.location).rstrip("/")
+    if path.startswith(old + "/"):
+        return folder + path.removeprefix(old)
+    if ":" in path or posixpath.isabs(path) or ":" in old or posixpath.isabs(old):
         return path
-    # An object's key is what it is, so only a path that must be is tidied.
-    exact = storage.local(table.location).rstrip("/")
-    return folder + (path.removeprefix(exact) if path.startswith(exact + "/") else tidy[len(old) :])
+    scheme, separator, rest = folder.rpartition("://")
+    return scheme + separator + posixpath.normpath(f"{rest}/{posixpath.relpath(path, old)}")

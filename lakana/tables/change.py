@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -18,6 +19,7 @@ from lakana.tables.schema import Schema
 
 _MAX_MANIFESTS = 8
 _FILES_IN_A_MANIFEST = 1000
+_NONE: dict[int, Any] = {}
 
 
 def new_snapshot_id() -> int:
@@ -118,7 +120,7 @@ def add_snapshot(
         for file in change.added
     ]
     # Counted now: the new manifests are not saved yet, and a cache need not keep them.
-    live = itertools.chain(*map(manifests.files_in, listed), unlisted, added)
+    live = itertools.chain(_each_file(listed), unlisted, added)
     figures = summaries.figures(added, deleted, live)
     summary = {"operation": _operation(change, parent), **figures, **summary}
     files = {}
@@ -168,7 +170,7 @@ def _carry_over(
     """The manifests that stay as they are and, of the others, the files that stay and that go."""
     if change.replaces_all:
         try:
-            return [], [], manifests.files_of(parent)
+            return [], [], [_bare(file) for file in _each_file(manifests.manifests_of(parent))]
         except (storage.Missing, manifests.Damaged):
             return [], [], []  # a full refresh is the way to mend such a table
 
@@ -177,7 +179,7 @@ def _carry_over(
 
     existing = [each for each in manifests.manifests_of(parent) if each.live_files != 0]
     merging, removed = sum(map(is_small, existing)) >= _MAX_MANIFESTS, change.removed
-    listed, unlisted = [], list[DataFile]()
+    listed, staying, going = [], list[DataFile](), list[DataFile]()
     for manifest in existing:
         if (
             (merging and is_small(manifest))
@@ -185,11 +187,22 @@ def _carry_over(
             or manifest.partition_spec_id in outdated_specs
             or (removed and any(file.path in removed for file in manifests.files_in(manifest)))
         ):
-            unlisted += manifests.files_in(manifest)
+            files = manifests.files_in(manifest)
+            staying += (file for file in files if file.path not in removed)
+            going += (_bare(file) for file in files if file.path in removed)
         else:
             listed.append(manifest)
-    staying = [file for file in unlisted if file.path not in removed]
-    return listed, staying, [file for file in unlisted if file.path in removed]
+    return listed, staying, going
+
+
+def _each_file(listed: Sequence[ManifestFile]) -> Iterator[DataFile]:
+    """One manifest at a time, so that a table's statistics are never all in memory."""
+    return (file for each in listed if each.live_files != 0 for file in manifests.files_in(each))
+
+
+def _bare(file: DataFile) -> DataFile:
+    """A deleted file's entry has no bounds, as they would keep some of its values in the table."""
+    return replace(file, **dict.fromkeys(manifests.STATISTICS, _NONE))
 
 
 def _batches(

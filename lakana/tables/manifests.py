@@ -22,7 +22,7 @@ from lakana.tables.schema import Field, Schema
 
 _EXISTING, _ADDED, _DELETED = range(3)
 _THREADS = 16
-_STATISTICS = (
+STATISTICS = (
     "value_counts",
     "null_value_counts",
     "nan_value_counts",
@@ -139,7 +139,7 @@ def stream(manifest: ManifestFile) -> Iterator[DataFile]:
         file, sequence_number = entry["data_file"], entry.get("sequence_number")
         statistics: dict[str, Any] = {
             name: {pair["key"]: pair["value"] for pair in file.get(name) or ()}
-            for name in _STATISTICS
+            for name in STATISTICS
         }
         start = file.get("content_offset")
         yield DataFile(
@@ -255,10 +255,9 @@ def _summary(kind: str, partitions: Sequence[Any]) -> dict[str, Any]:
 def _entry(
     file: DataFile, partition_names: list[str], snapshot: Snapshot, *, is_deleted: bool
 ) -> dict[str, Any]:
-    # A deleted file's bounds are left out, as they would keep some of its values in the table.
     statistics = {
         name: [{"key": key, "value": value} for key, value in getattr(file, name).items()]
-        for name in (() if is_deleted else _STATISTICS)
+        for name in STATISTICS
     }
     status = _ADDED if file.snapshot_id == snapshot.snapshot_id else _EXISTING
     return {

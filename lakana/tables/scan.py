@@ -74,7 +74,14 @@ def external_scan(
     read = snapshot or table.current
     moved = read and replace(read, manifest_list=locate(read.manifest_list))
     listing = Listing(name, table, manifests.manifests_of(moved), locate)
-    return of_listing(table.schema(snapshot), listing)
+    columns, seen = table.schema(snapshot), dict[str, str]()
+    for column in columns.fields:
+        if (other := seen.setdefault(column.name.lower(), column.name)) != column.name:
+            raise Unreadable(
+                f"The columns {other!r} and {column.name!r} of {name} differ only in case, and "
+                "SQL cannot tell them apart. Rename one."
+            )
+    return of_listing(columns, listing)
 
 
 def of_listing(columns: Schema, listing: Listing, is_uniform: bool = False) -> Scan:
