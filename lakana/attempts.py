@@ -11,7 +11,7 @@ from lakana.checks.verdicts import Sifted
 from lakana.engines.duck import Engine, Session
 from lakana.engines.watchdog import Watchdog
 from lakana.errors import LakanaError, PermissionDenied
-from lakana.history.runs import Claim, RunEntry, Step
+from lakana.history.runs import Claim, RunEntry, Step, TaskEntry
 from lakana.lake.state import Transaction
 from lakana.project.manifest import Asset, Check, Manifest
 from lakana.query.reader import Reader, Reading
@@ -36,6 +36,14 @@ class Built:
     quarantine: TableUpdate | None = None
     sifted: dict[str, Sifted] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Pace:
+    """When a build of many steps stops to publish those that it has."""
+
+    seconds: float = 1
+    steps: int | None = None
 
 
 @dataclass(frozen=True)
@@ -87,6 +95,13 @@ class Attempt:
     """A line as the log may have it: without the secrets that the asset was given."""
     refusals: list[PermissionDenied] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    subject: str | None = None
+    """Which of its steps it is at, for the message if it fails there."""
+    pace: Pace = Pace()
+    so_far: TaskEntry = field(default_factory=TaskEntry)
+    """The task as the last part that it published left it."""
+    sifted: dict[str, Sifted] = field(default_factory=dict)
+    """What quarantine checks found in those parts."""
 
     @property
     def key(self) -> str:

@@ -71,6 +71,8 @@ class _Tasks:
 def _detail(task: Task) -> str:
     if task.waiting_for is WaitingFor.RETRY:
         return f"attempt {task.attempt}/{task.max_attempts} failed; will retry"
+    if task.status is TaskStatus.RUNNING and task.note:
+        return terminal.clean(task.note)
     if task.status is TaskStatus.RUNNING and task.attempt > 1:
         return f"attempt {task.attempt}/{task.max_attempts}"
     rows = None if task.rows_written is None else names.counted(task.rows_written, "row")

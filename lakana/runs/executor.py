@@ -131,6 +131,8 @@ class Executor:
             if attempt := self._running.pop(outcome, None):
                 self._settle(attempt, outcome.exception() or outcome.result())
         for outcome, attempt in list(self._running.items()):
+            if (task := attempt.so_far).note and task != self._tasks[attempt.step.position]:
+                self._note(attempt.step, task)
             if given_up := attempt.watchdog.poll():
                 del self._running[outcome]
                 self._settle(attempt, given_up)

@@ -13,7 +13,7 @@ from lakana.history import runs
 from lakana.history.runs import TaskEntry
 from lakana.lake.state import Transaction
 from lakana.results.runs import TaskStatus
-from lakana.runs import lifecycle
+from lakana.runs import lifecycle, messages
 
 _DEFAULT_DELAY, _LONGEST_DELAY, _JITTER = 30.0, 600.0, 0.2
 
@@ -26,7 +26,8 @@ def retry_delay(first: float, attempt: int) -> float:
 def after(attempt: Attempt, error: BaseException) -> TaskEntry:
     asset = attempt.execution.assets.get(attempt.key)
     if isinstance(error, LakanaError):
-        message = f"{asset.path}: {error}" if asset and asset.path not in str(error) else str(error)
+        said = messages.within(attempt.subject, str(error))
+        message = f"{asset.path}: {said}" if asset and asset.path not in said else said
     else:
         logging.getLogger("lakana").debug("A task failed.", exc_info=error)
         message = (
@@ -46,6 +47,8 @@ def after(attempt: Attempt, error: BaseException) -> TaskEntry:
         not_before=clock.now() + timedelta(seconds=delay) if retries else None,
         started_at=attempt.started_at,
         finished_at=None if retries else clock.now(),
+        rows_written=attempt.so_far.rows_written,
+        rows_deleted=attempt.so_far.rows_deleted,
         error_message=message,
         error_quotes_data=quotes_data,
         note=f"tried again after {durations.describe(delay)}" if retries else None,

@@ -39,6 +39,11 @@ def warning(evaluation: CheckEvaluation) -> str:
     return f"{evaluation.check.name} {what} {names.counted(evaluation.failing_rows or 0, 'row')}"
 
 
+def within(subject: str | None, message: str) -> str:
+    """The message of a task that failed in one of its steps."""
+    return f"In {subject}: {message}" if subject else message
+
+
 def failure(
     attempt: Attempt, evaluations: Sequence[CheckEvaluation], applied: AppliedUpdate | None
 ) -> str:
@@ -46,6 +51,8 @@ def failure(
     stopping = [evaluation for evaluation in evaluations if evaluation.stops_the_task]
     if applied and applied.rollback:
         fate = _FATES[applied.rollback].format(table)
+        if attempt.so_far.note:
+            fate = f"{table} has what passed before: {attempt.so_far.note}."
     elif applied and applied.after and applied.after.kept:
         fate = f"{table} is published as kept: people can read it, and tasks cannot."
     elif applied:

@@ -8,13 +8,14 @@ from lakana.attempts import Attempt, Built
 from lakana.builders.registry import builder_of
 from lakana.checks import verdicts
 from lakana.checks.evaluation import Evaluator
-from lakana.checks.verdicts import CheckEvaluation, Verdict
+from lakana.checks.verdicts import CheckEvaluation, Sifted, Verdict
 from lakana.engines.watchdog import TimedOut
 from lakana.errors import Conflict, PermissionDenied, Unavailable
 from lakana.history.runs import TaskEntry
 from lakana.query.reader import Reader
 from lakana.results.runs import TaskKind, Trigger
 from lakana.runs import building, messages, provenance, task_results
+from lakana.runs.parts import Parts
 from lakana.runs.task_results import TaskResult
 from lakana.tables import entries
 from lakana.tables.entries import Provenance
@@ -27,11 +28,21 @@ _REBUILDS = 4
 
 def perform(attempt: Attempt) -> TaskEntry | TaskResult:
     """The task as it ended. What an atomic run must hold back is returned uncommitted instead."""
+    parts, ended = Parts(attempt), None
+    while ended is None:
+        ended = _next_commit(attempt, parts)
+    return ended
+
+
+def _next_commit(attempt: Attempt, parts: Parts) -> TaskEntry | TaskResult | None:
     execution, log = attempt.execution, attempt.scope.environment.log
     for rebuilds_left in reversed(range(_REBUILDS + 1)):
-        attempt.scope, attempt.reads, attempt.warnings = execution.current_scope(), [], []
+        attempt.scope, attempt.reads, attempt.subject = execution.current_scope(), [], None
+        attempt.warnings = list(attempt.so_far.warnings)
         try:
-            result = _asset(attempt) if attempt.step.kind is TaskKind.ASSET else _source(attempt)
+            found = _asset(attempt) if attempt.step.kind is TaskKind.ASSET else _source(attempt)
+            if not (result := parts.ending(found)):
+                return None
             if execution.run.options.atomic and result.writes and not result.fails:
                 return result
             if result.is_skipped and not result.writes:
@@ -72,8 +83,9 @@ def _asset(attempt: Attempt) -> TaskResult:
             with attempt.watchdog.limit(most):
                 built = building.stage(attempt, asset, target)
         reader = attempt.reader(is_check=True, own=built.update.version)
+        sifted = _with_earlier_parts(attempt, built.sifted)
         try:
-            evaluations = _audit(attempt, reader, built)
+            evaluations = _audit(attempt, reader, replace(built, sifted=sifted))
         except Unavailable:
             execution.unchecked[attempt.step.position] = replace(
                 built, warnings=tuple(attempt.warnings)
@@ -87,7 +99,17 @@ def _asset(attempt: Attempt) -> TaskResult:
     )
     own = Write(built.update, verdict, attempt.mark(cause), made)
     writes = (own, *_quarantine(attempt, built.quarantine, verdict))
-    return TaskResult(attempt, evaluations, writes, is_skipped=bool(same))
+    return TaskResult(attempt, evaluations, writes, is_skipped=bool(same), sifted=sifted)
+
+
+def _with_earlier_parts(attempt: Attempt, sifted: dict[str, Sifted]) -> dict[str, Sifted]:
+    """So that the task's results count all the rows that it set aside."""
+    return {
+        name: replace(own, failing=own.failing + before.failing, total=own.total + before.total)
+        if (before := attempt.sifted.get(name)) and own.set_aside
+        else own
+        for name, own in sifted.items()
+    }
 
 
 def _audit(attempt: Attempt, reader: Reader, built: Built | None) -> tuple[CheckEvaluation, ...]:

@@ -7,7 +7,7 @@ import msgspec
 
 from lakana import clock, names
 from lakana.attempts import Attempt, Execution
-from lakana.checks.verdicts import CheckEvaluation
+from lakana.checks.verdicts import CheckEvaluation, Sifted
 from lakana.errors import Conflict
 from lakana.history import events, runs
 from lakana.history.runs import TaskEntry
@@ -35,6 +35,7 @@ class TaskResult:
     pins: Mapping[str, Pin] = field(default_factory=dict)
     held_back: str | None = None
     """Why a task that did nothing wrong is not published."""
+    sifted: dict[str, Sifted] = field(default_factory=dict)
 
     @property
     def fails(self) -> bool:
@@ -53,6 +54,26 @@ def publish(execution: Execution, conclusions: Sequence[TaskResult]) -> list[Tas
         ]
 
     return commit(execution.scope, writes, record, execution.engine)
+
+
+def publish_part(result: TaskResult, progress: str) -> None:
+    """Publish tables while the task goes on. Only its last commit records the checks' results."""
+    attempt, claim = result.attempt, result.attempt.execution.claim
+    task = msgspec.structs.replace(
+        _task(result, None), status=TaskStatus.RUNNING, finished_at=None, note=progress
+    )
+
+    def record(transaction: Transaction, _: Sequence[AppliedUpdate]) -> None:
+        attempt.watchdog.check()
+        if lifecycle.set_task(transaction, claim, attempt.step, task) != task:
+            raise EndedAlready(f"The task {attempt.step.asset} has ended already.")
+        events.count_reads(transaction, claim.run.actor.name, attempt.reads, attempt.step.asset)
+        attempt.record_log(transaction, f"Published {progress}.")
+
+    commit(attempt.execution.scope, result.writes, record, attempt.execution.engine)
+    attempt.lines_recorded += len(attempt.lines) + 1
+    attempt.lines, attempt.refusals = [], []
+    attempt.so_far, attempt.sifted = task, result.sifted
 
 
 def defer(result: TaskResult) -> TaskEntry:
@@ -89,13 +110,17 @@ def _task(result: TaskResult, applied: AppliedUpdate | None) -> TaskEntry:
     notes = [
         messages.warning(evaluation) for evaluation in warnings if not evaluation.stops_the_task
     ]
-    failure = messages.failure(attempt, result.evaluations, applied) if result.fails else None
+    own, before = result.writes[0].update if result.writes else None, attempt.so_far
+    failure = None
+    if result.fails:
+        subject = own.part.subject if own and own.part else attempt.subject
+        failure = messages.within(subject, messages.failure(attempt, result.evaluations, applied))
     return TaskEntry(
         status,
         attempt.number,
         started_at=attempt.started_at,
         finished_at=clock.now(),
-        rows_written=result.writes[0].update.rows_written if result.writes else None,
+        rows_written=_sum(before.rows_written, own.rows_written if own else None),
         table_id=table.id if table else None,
         snapshot_id=published.snapshot_id if published else None,
         row_count=published.row_count if published else None,
@@ -104,6 +129,10 @@ def _task(result: TaskResult, applied: AppliedUpdate | None) -> TaskEntry:
         pins=dict(result.pins),
         warnings=tuple(attempt.warnings),
     )
+
+
+def _sum(earlier: int | None, own: int | None) -> int | None:
+    return own if earlier is None else earlier + (own or 0)
 
 
 def _record_evaluation(

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from lakana import names, storage
 from lakana.access.scope import Scope
-from lakana.errors import Conflict
+from lakana.errors import Conflict, LakanaError
 from lakana.lake.lake import Environment
 from lakana.results.tables import TableKind
 from lakana.tables import entries, metadata, scan
@@ -93,6 +93,22 @@ Files = dict[str, bytes]
 
 
 @dataclass(frozen=True)
+class Part:
+    """Where an update stands in a build of many steps, which may take several commits."""
+
+    subject: str
+    """Its steps, for a message, such as `the day 2026-03-05`."""
+    steps: int
+    progress: str
+    has_more: bool
+    """If so, the materialization is asked again once this is published."""
+    rest_only_adds: bool
+    """No later step takes a row away, so a row that fails a check now will do so then."""
+    failure: tuple[str, LakanaError] | None = None
+    """The subject of the next step, and what it raised. It ends the attempt after the publish."""
+
+
+@dataclass(frozen=True)
 class TableUpdate:
     """A table's next state, to which nothing points yet. This base leaves its rows as they are."""
 
@@ -101,6 +117,7 @@ class TableUpdate:
     properties: Mapping[str, str | None] = field(default_factory=dict)
     """Table properties to set or, with None, to remove. `comment` is the description."""
     rows_written: int | None = None
+    part: Part | None = None
 
     @property
     def added(self) -> tuple[DataFile, ...]:
