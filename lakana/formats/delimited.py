@@ -9,8 +9,7 @@ from typing import TypeVar
 import duckdb
 from msgspec.structs import replace
 
-from lakana.errors import ValidationError
-from lakana.formats.files import Load
+from lakana.formats.files import FILE_NUMBER, Load
 from lakana.formats.headers import distinct
 from lakana.formats.kinds import Kind
 from lakana.formats.layout import LONGEST_ROW, TOO_LONG, Layout, evened, records
@@ -21,6 +20,9 @@ from lakana.sql.quoting import identifier, text, texts
 
 T = TypeVar("T")
 _TOTAL = r"(?i)^ *(grand |sub)?(totals?|sum|summe|gesamt):? *$"
+_TALLY = f"""CASE WHEN empty THEN 'empty' WHEN c0 BETWEEN '!' AND 'A' THEN NULL
+    WHEN regexp_matches(c0, '{_TOTAL}') THEN 'total' END"""
+_WRONG = "error('A row is unlike the first ones.')"
 _DATUM = re.compile(r"(?!(19|20)\d\d$)-?\d+([.,]\d+)?|\d{4}-\d\d-\d\d.*")
 _TALLIES = {
     "empty": "Rows with no value at all were left out: {}.",
@@ -34,8 +36,12 @@ def plan_delimited(
     options: LoadOptions,
     existing: Mapping[str, str],
     scratch: Path,
+    guess: bool,
 ) -> Load:
-    return read_through(layouts, scratch, lambda even: _plan(connection, even, options, existing))
+    def plan(layouts: Sequence[Layout]) -> Load:
+        return _plan(connection, layouts, options, existing, guess and layouts[0].parallel)
+
+    return read_through(layouts, scratch, plan)
 
 
 def read_through(
@@ -66,31 +72,51 @@ def _plan(
     layouts: Sequence[Layout],
     options: LoadOptions,
     existing: Mapping[str, str],
+    guess: bool,
 ) -> Load:
     names = {name.lower(): name for layout in layouts[::-1] for name in names_of(layout)}
     order = list(dict.fromkeys(name.lower() for layout in layouts for name in names_of(layout)))
-    columns = [Column(names[k], f"c{n}", existing=existing.get(k)) for n, k in enumerate(order)]
+    columns = [Column.of(names[key], f"c{n}", options, existing) for n, key in enumerate(order)]
     rows = "(" + " UNION ALL ".join(texts_of(layout, order, options) for layout in layouts) + ")"
-    tally = f"CASE WHEN empty THEN 'empty' WHEN regexp_matches(c0, '{_TOTAL}') THEN 'total' END"
-    found, tallies = survey(connection, rows, columns, options, tally=tally)
+    seen = survey(connection, rows, columns, options, tally=_TALLY, guess=guess)
     if options.skip is None:
-        _refuse_headerless(layouts[0], found)
+        _refuse_headerless(layouts[0], seen.found)
 
     commas = any(layout.delimiter == ";" for layout in layouts) and not any(
-        Kind.DECIMAL in kinds and Kind.TEXT not in kinds for kinds in found
+        Kind.DECIMAL in kinds and Kind.TEXT not in kinds for kinds in seen.found
     )
     named = {name.lower() for layout in layouts for name in distinct(layout.header)}
-    chosen, hints = [], [_TALLIES[mark].format(count) for mark, count in sorted(tallies.items())]
-    for column, kinds in zip(columns, found, strict=True):
-        if not kinds and column.name.lower() not in named and column.name.startswith("column"):
+    hints = [_TALLIES[mark].format(count) for mark, count in sorted(seen.tallies.items())]
+    chosen, casts, untyped = [], [], []
+    for place, (column, kinds) in enumerate(zip(columns, seen.found, strict=True)):
+        is_unnamed = column.name.lower() not in named and column.name.startswith("column")
+        if is_unnamed and not kinds and not seen.unusual:
             continue
         typed = decide(column, column.value, kinds, options, commas=commas)
         if isinstance(typed, Refusal):
-            raise _located(layouts, column.name, typed)
-        chosen.append(f"{typed.sql} AS {identifier(column.name)}")
+            raise typed.error(_located(layouts, column.name, typed.value), column.name)
+        value = typed.sql
+        if seen.unusual:
+            casts.append(f"{value} AS t{place}")
+            value = _verified(column.value, f"t{place}", typed.type, seen.unusual[place])
+        chosen.append(f"{value} AS {identifier(column.name)}")
         hints += filter(None, [typed.hint])
-    where = " WHERE NOT empty" if "empty" in tallies else ""
-    return Load(f"SELECT {', '.join(chosen)} FROM {rows}{where}", tuple(hints))
+        untyped += [] if kinds or column.existing else [column.name]
+    chosen += [FILE_NUMBER] if layouts[0].file.number else []
+    if seen.unusual:
+        rows = (
+            f"(SELECT *, {', '.join(casts)} FROM {rows} WHERE if({_TALLY} ISNULL, true, {_WRONG}))"
+        )
+    elif "empty" in seen.tallies:
+        rows += " WHERE NOT empty"
+    sql = f"SELECT {', '.join(chosen)} FROM {rows}"
+    return Load(sql, tuple(hints), tuple(untyped), bool(seen.unusual))
+
+
+def _verified(value: str, cast: str, type_: str, unusual: str) -> str:
+    """A value that is spelled as its cast prints is surely whole, and that is the quickest test."""
+    same = f"WHEN {cast}::VARCHAR = {value} THEN {cast}" if type_ != "VARCHAR" else ""
+    return f"CASE {same} WHEN ({unusual}) IS NULL THEN {cast} ELSE {_WRONG} END"
 
 
 def names_of(layout: Layout) -> list[str]:
@@ -101,7 +127,8 @@ def _reading(layout: Layout) -> str:
     fields = ", ".join(f"f{position}: 'VARCHAR'" for position in range(len(layout.header)))
     line_end = r"new_line = '\n', " if layout.is_even else ""
     return f"""read_csv({layout.file.arguments}, auto_detect = false, header = true,
-        skip = {layout.skip}, delim = {text(layout.delimiter)}, quote = '"', escape = '"',
+        skip = {layout.skip}, delim = {text(layout.delimiter)},
+        quote = {text(layout.quote)}, escape = {text(layout.quote)},
         {line_end}columns = {{{fields}}}, allow_quoted_nulls = {layout.all_quoted},
         max_line_size = {LONGEST_ROW}, buffer_size = {LONGEST_ROW}, parallel = {layout.parallel})"""
 
@@ -117,6 +144,7 @@ def texts_of(layout: Layout, order: Sequence[str], options: LoadOptions) -> str:
         cells = [f"if({cell} IN ({markers}), NULL, {cell})" for cell in cells]
     chosen = ", ".join(f"{cell} AS c{position}" for position, cell in enumerate(cells))
     empty = f"coalesce({', '.join(fields.values())}) IS NULL"
+    chosen += f", {layout.file.number} AS {FILE_NUMBER}" if layout.file.number else ""
     return f"SELECT {chosen}, {empty} AS empty FROM {_reading(layout)}"
 
 
@@ -135,22 +163,22 @@ def _refuse_headerless(layout: Layout, found: Sequence[Found]) -> None:
         )
 
 
-def _located(layouts: Sequence[Layout], name: str, refusal: Refusal) -> ValidationError:
-    reason = f"{refusal.value[:60]!r} in column {name!r} {refusal.reason}"
+def _located(layouts: Sequence[Layout], name: str, value: str) -> str:
+    """The file and line of a value."""
     for layout in layouts:
         positions = [n for n, each in enumerate(names_of(layout)) if each.lower() == name.lower()]
         with layout.file.text() as lines:
-            for line, cells in records(lines, layout.delimiter, layout.skip):
-                if any(cells[n : n + 1] == [refusal.value.strip()] for n in positions):
-                    return layout.file.refusal(reason, line)
-    return layouts[0].file.refusal(reason)
+            for line, cells in records(lines, layout.delimiter, layout.quote, layout.skip):
+                if any(cells[n : n + 1] == [value.strip()] for n in positions):
+                    return f"{layout.file.label}:{line}"
+    return layouts[0].file.label
 
 
 def _refuse_malformed(layout: Layout) -> None:
     """DuckDB counts rows where users count lines, and does not always name the file."""
     file, width = layout.file, len(layout.header)
     with file.text() as lines:
-        for number, cells in records(lines, layout.delimiter, layout.skip, strict=file):
+        for number, cells in records(lines, layout.delimiter, layout.quote, layout.skip, file):
             if len(cells) < width or any(cells[width:]):
                 raise file.refusal(
                     f"{layout.delimiter.join(cells)[:60]!r} has {len(cells)} values, but the "

@@ -1,7 +1,6 @@
 """JSON and JSON Lines: objects as rows, with nested values typed from all the rows."""
 
 import json
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
@@ -9,7 +8,7 @@ from typing import TypeAlias
 import duckdb
 
 from lakana.errors import ValidationError
-from lakana.formats.files import File, Load
+from lakana.formats.files import FILE_NUMBER, File, Load
 from lakana.formats.headers import distinct
 from lakana.formats.kinds import Kind
 from lakana.formats.options import LoadOptions
@@ -46,7 +45,12 @@ def plan_documents(
 ) -> Load:
     readings = list(map(_reading, files))
     shapes = [_shape(connection, *pair) for pair in zip(files, readings, strict=True)]
-    objects = "(" + " UNION ALL ".join(f"FROM {reading}" for reading in readings) + ")"
+    each = (
+        f"SELECT json, {file.number or 0} AS {FILE_NUMBER} FROM {reading}"
+        for file, reading in zip(files, readings, strict=True)
+    )
+    objects = f"({' UNION ALL '.join(each)})"
+    number = f", {FILE_NUMBER}" if files[0].number else ""
     shape = shapes[0] if len(files) == 1 else _shape(connection, files[0], objects)
     if not shape:
         if not existing:
@@ -54,13 +58,14 @@ def plan_documents(
                 'the file has no fields, so its columns are not known. Add a row, like {"id": 1}.'
             )
         empty = ", ".join(f"NULL::{type_} AS {identifier(n)}" for n, type_ in existing.items())
-        return Load(f"SELECT {empty} WHERE false")
+        return Load(f"SELECT {empty}{number} FROM {objects} WHERE false")
     if len({key.lower() for key in shape}) < len(shape) or "" in shape:
         odd = next(a for a, b in zip(shape, distinct(list(shape)), strict=True) if a != b or not a)
         raise files[0].refusal(f"the key {odd!r} is empty or differs only in case. Rename it.")
-    shape = {key: _tidied(value) for key, value in shape.items()}
+    # What is nested but has been given a plain type is read as its JSON text.
+    shape = {k: _tidied(v, _DEEPEST * (k.lower() in options.types)) for k, v in shape.items()}
     as_text = text(json.dumps(_as_text(shape)))
-    rows = f"(SELECT from_json({_GUARDED}, {as_text}) AS doc FROM {objects})"
+    rows = f"(SELECT from_json({_GUARDED}, {as_text}) AS doc{number} FROM {objects})"
     leaves = {steps: (name, type_) for steps, name, type_ in _leaves(shape)}
     columns = [
         Column(
@@ -68,10 +73,11 @@ def plan_documents(
             _values("doc", steps, type_, options),
             listed=0 in steps,
             existing=existing.get(name.lower()) if len(steps) == 1 else None,
+            is_declared=len(steps) == 1 and name.lower() in options.types,
         )
         for steps, (name, type_) in leaves.items()
     ]
-    found, _ = survey(connection, rows, columns, LoadOptions(date_format=options.date_format))
+    found = survey(connection, rows, columns, LoadOptions(date_format=options.date_format)).found
     surveyed = dict(zip(leaves, zip(columns, found, strict=True), strict=True))
     hints: list[str] = []
 
@@ -96,7 +102,7 @@ def plan_documents(
             return value
         typed = decide(column, value, kinds, LoadOptions(date_format=options.date_format))
         if isinstance(typed, Refusal):
-            raise _located(files, column, typed)
+            raise typed.error(_located(files, column.name, typed.value), column.name)
         hints.extend(filter(None, [typed.hint]))
         return typed.sql
 
@@ -104,7 +110,12 @@ def plan_documents(
         f"{built(_field('doc', n), inner, (n,))} AS {identifier(key)}"
         for n, (key, inner) in enumerate(shape.items(), 1)
     )
-    return Load(f"SELECT {chosen} FROM {rows}", tuple(hints))
+    untyped = [
+        column.name
+        for steps, (column, kinds) in surveyed.items()
+        if len(steps) == 1 and not kinds and not column.existing
+    ]
+    return Load(f"SELECT {chosen}{number} FROM {rows}", tuple(hints), tuple(untyped))
 
 
 def _is_text(column: Column, type_: str, found: Found, options: LoadOptions) -> bool:
@@ -117,11 +128,9 @@ def _is_text(column: Column, type_: str, found: Found, options: LoadOptions) -> 
 
 
 def _reading(file: File) -> str:
-    with file.text() as stream, file.opened() as data:
+    with file.text() as stream:
         layout = "array" if stream.read(4096).lstrip().startswith("[") else "unstructured"
-        data.seek(max(0, data.seek(0, os.SEEK_END) - 4096))
-        is_closed = data.read().rstrip().endswith(b"]")
-    if layout == "array" and not is_closed:
+    if layout == "array" and not file.tail().rstrip().endswith(b"]"):
         # DuckDB would load an array that was cut short after a comma.
         raise _malformed(file, "The array is never closed.")
     return (
@@ -171,7 +180,7 @@ def _malformed(file: File, message: str) -> ValidationError:
                 )
     except json.JSONDecodeError as error:
         if "\0" in content[error.pos : error.pos + 2]:
-            return file.not_encoded_as("utf-8", error.lineno)
+            return file.not_encoded(error.lineno)
         return file.refusal(f"not valid JSON: {error.msg}. Correct the file.", error.lineno)
     except RecursionError:
         return file.refusal(_TOO_DEEP)
@@ -179,16 +188,15 @@ def _malformed(file: File, message: str) -> ValidationError:
     return file.refusal(f"{reason.strip(' .')}. Correct the file.")
 
 
-def _located(files: Sequence[File], column: Column, refusal: Refusal) -> ValidationError:
-    reason = f"{refusal.value[:60]!r} in column {column.name!r} {refusal.reason}"
-    key = re.escape(column.name.rpartition(".")[2])
-    member = re.compile(rf'"{key}"\s*:\s*"?{re.escape(refusal.value)}')
+def _located(files: Sequence[File], name: str, value: str) -> str:
+    """The file and line of a value."""
+    member = re.compile(rf'"{re.escape(name.rpartition(".")[2])}"\s*:\s*"?{re.escape(value)}')
     for file in files:
         with file.text() as lines:
             for number, line in enumerate(lines, 1):
                 if member.search(line):
-                    return file.refusal(reason, number)
-    return files[0].refusal(reason)
+                    return f"{file.label}:{number}"
+    return files[0].label
 
 
 def _tidied(shape: Shape, depth: int = 0) -> Shape:

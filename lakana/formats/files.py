@@ -1,5 +1,6 @@
 """A file to load: its text, and refusals that name it as the user does."""
 
+import codecs
 import gzip
 import io
 import os
@@ -11,22 +12,40 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import BinaryIO, TextIO
 
+from msgspec.structs import replace
+
 from lakana.errors import NotFound, ValidationError
 from lakana.records import Record
 from lakana.sql import quoting
 
 BLOCK = 1 << 20
+FILE_NUMBER = '"lakana.file"'
+_ENCODINGS = {
+    "cp1252": "Windows in the West",
+    "latin-1": "older Western programs",
+    "utf-16": "Excel's Unicode text",
+    "utf-16-le": "the same with no byte order mark",
+    "utf-8": "most programs",
+}
 
 
 class Load(Record, frozen=True):
     sql: str
     """A SELECT that gives the rows, for as long as the files and the scratch folder are there."""
     hints: tuple[str, ...] = ()
+    untyped: tuple[str, ...] = ()
+    """The columns that are text only because they have no value."""
+    is_guess: bool = False
+    """Whether only the first rows were read. The SELECT then fails on a row unlike those."""
 
 
 class File(Record, frozen=True):
     path: str
     label: str
+    number: int | None = None
+    """If it has one, its rows carry it in the column `FILE_NUMBER`."""
+    encoding: str = "utf-8"
+    """That in which the user's own file was read."""
 
     @property
     def arguments(self) -> str:
@@ -56,24 +75,33 @@ class File(Record, frozen=True):
                 yield text
             except UnicodeError as error:
                 ahead = len(getattr(error, "object", "")) - getattr(error, "start", 0)
-                raise self.not_encoded_as(encoding, self.line_at(stream.tell() - ahead)) from None
+                raise self.not_encoded(self.line_at(stream.tell() - ahead)) from None
 
     def line_at(self, offset: int) -> int:
         with self.opened() as stream:
             blocks = (stream.read(min(left, BLOCK)) for left in range(offset, 0, -BLOCK))
             return 1 + sum(block.count(b"\n") for block in blocks)
 
-    def not_encoded_as(self, encoding: str, line: int) -> ValidationError:
+    def tail(self) -> bytes:
+        with self.opened() as stream:
+            stream.seek(max(0, stream.seek(0, os.SEEK_END) - 4096))
+            return stream.read()
+
+    def not_encoded(self, line: int) -> ValidationError:
+        tried = codecs.lookup(self.encoding).name
+        others = (
+            f"{n} for {use}" for n, use in _ENCODINGS.items() if codecs.lookup(n).name != tried
+        )
         return self.refusal(
-            f"the file is not {encoding.removesuffix('-sig')} text. Name its encoding, "
-            "such as --encoding cp1252 or --encoding utf-16.",
+            f"the file is not {self.encoding} text. Name its encoding with --encoding, "
+            f"such as {', '.join(others)}.",
             line,
         )
 
     def rewritten(self, scratch: Path, blocks: Iterable[bytes]) -> "File":
         with NamedTemporaryFile(dir=scratch, delete=False) as copy:
             copy.writelines(blocks)
-        return File(copy.name, self.label)
+        return replace(self, path=copy.name)
 
     def unpacked(self, scratch: Path) -> "File":
         """DuckDB would unpack gzip too, but only Python checks that it was not cut short."""
@@ -83,5 +111,6 @@ class File(Record, frozen=True):
             return self.rewritten(scratch, iter(partial(gzip.open(stream).read, BLOCK), b""))
 
     def as_utf8(self, scratch: Path, encoding: str) -> "File":
-        with self.text(encoding) as stream:
-            return self.rewritten(scratch, iter(lambda: stream.read(BLOCK).encode(), b""))
+        file = replace(self, encoding=encoding)
+        with file.text(encoding) as stream:
+            return file.rewritten(scratch, iter(lambda: stream.read(BLOCK).encode(), b""))

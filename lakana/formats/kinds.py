@@ -68,7 +68,8 @@ def matches(pattern: str, value: str = "v") -> str:
 
 
 def spelled_date(kind: Kind, options: LoadOptions, value: str = "v") -> str:
-    dates = (options.date_format or "",) if kind is Kind.GIVEN else _DATES[kind]
+    given = options.date_format or ""
+    dates = _DATES.get(kind) or tuple(dict.fromkeys([given, given.replace("%y", "%Y")]))
     timed = any(re.search("%-?[HITcX]", date) for date in dates)
     formats = [date + time for time in (("",) if timed else _TIMES) for date in dates]
     return f"try_strptime({value}, {texts(formats)})"
@@ -122,6 +123,7 @@ def all_tests(options: LoadOptions) -> dict[Kind, str]:
             Kind.GIVEN_DIGITS: f"{digits} AND {spells(Kind.GIVEN)}",
             Kind.GIVEN: f"NOT {matches(_WHOLE)} AND {spells(Kind.GIVEN)}",
         }
+        guessed = {Kind.SHORT_YEAR: matches(_SHORT_YEAR)}
     else:
         guessed = {
             Kind.SHORT_YEAR: matches(_SHORT_YEAR),

@@ -18,7 +18,10 @@ from lakana.records import Record
 
 LONGEST_ROW = 16 << 20
 TOO_LONG = f"a row is over {LONGEST_ROW >> 20} MiB. Close any open quote, or save it as Parquet."
-OPEN_QUOTE = 'a quoted value does not end at a delimiter. Close it, and write a " inside it as "".'
+_OPEN_QUOTE = (
+    'a quoted value does not end at a delimiter. Close it, and write a " inside it as "". '
+    "If the file's quotes are plain text, load it with --quote none."
+)
 _DELIMITERS = ",;\t|"
 _HEAD_ROWS = 50
 _SKIP = "Give the number of lines above the header with --skip"
@@ -27,6 +30,8 @@ _SKIP = "Give the number of lines above the header with --skip"
 class Layout(Record, frozen=True):
     file: File
     delimiter: str
+    quote: str
+    """Empty if no character quotes."""
     skip: int
     header: tuple[str, ...]
     all_quoted: bool
@@ -34,14 +39,14 @@ class Layout(Record, frozen=True):
     spaced: bool
     """Whether a space follows each delimiter, as in a file typed by hand."""
     is_plain: bool
-    """Whether the header is a first line that needs no parsing to be passed over."""
+    """Whether DuckDB is likely to follow the file as it is."""
     is_even: bool = False
     parallel: bool = True
     """Off only once the quotes are known to close: on one thread DuckDB lets an open one pass."""
 
 
 def records(
-    lines: Iterable[str], delimiter: str, skip: int, strict: File | None = None
+    lines: Iterable[str], delimiter: str, quote: str, skip: int, strict: File | None = None
 ) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not blank, each with the number of its first line.
 
@@ -49,7 +54,14 @@ def records(
     """
     csv.field_size_limit(max(LONGEST_ROW, csv.field_size_limit()))
     rest, line = islice(lines, skip, None), skip + 1
-    reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=bool(strict))
+    reader = csv.reader(
+        rest,
+        delimiter=delimiter,
+        quotechar=quote or None,
+        quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=bool(strict),
+    )
     try:
         for cells in reader:
             if any(cell.strip() for cell in cells):
@@ -57,7 +69,7 @@ def records(
             line = skip + reader.line_num + 1
     except csv.Error as error:
         if strict:
-            raise strict.refusal(TOO_LONG if "limit" in str(error) else OPEN_QUOTE, line) from None
+            raise strict.refusal(TOO_LONG if "limit" in str(error) else _OPEN_QUOTE, line) from None
 
 
 def layout_of(file: File, options: LoadOptions, usual: str) -> Layout:
@@ -67,10 +79,11 @@ def layout_of(file: File, options: LoadOptions, usual: str) -> Layout:
         lines = stream.readlines(1 << 16)
         lines += islice(stream, max(0, (options.skip or 0) + 2 - len(lines)))
     skip, delimiter = options.skip or 0, options.delimiter
+    quote = "" if options.quote == "none" else options.quote or '"'
     if lines and (declared := re.fullmatch(r'(?i)"?sep=(.)"?\s*', lines[0])):
         skip, delimiter = max(skip, 1), delimiter or declared[1]
     heads = {
-        each: list(islice(records(lines, each, skip), _HEAD_ROWS))
+        each: list(islice(records(lines, each, quote, skip), _HEAD_ROWS))
         for each in delimiter or dict.fromkeys(usual + _DELIMITERS)
     }
     if not all(heads.values()):
@@ -78,18 +91,21 @@ def layout_of(file: File, options: LoadOptions, usual: str) -> Layout:
     delimiter = delimiter or _delimiter(file, heads, usual, options)
     (line, header), *rows = heads[delimiter]
     if "\0" in "".join(header):
-        raise file.not_encoded_as("utf-8", line)
+        raise file.not_encoded(line)
     if options.skip is None:
         _refuse_titles(file, heads[delimiter])
-    quoted = delimiter.join(f'"{name}"' for name in header)
+    quoted = delimiter.join(quote + name + quote for name in header) if quote else None
     all_quoted = lines[line - 1].strip() == quoted and not re.search(r"[,;\t]", "".join(header))
     if any(len(cells) > len(header) and not cells[-1] for _, cells in rows):
         header += [""] * (min(len(cells) for _, cells in rows) - len(header))
     top = lines[line - 1]
     spaced = 0 < top.count(delimiter) == top.count(delimiter + " ")
     # DuckDB loses its way in titles, in a header of several lines, and in one after a BOM.
-    is_plain = line == 1 and top.count('"') % 2 == 0 and delimiter not in header[0]
-    return Layout(file, delimiter, line - 1, tuple(header), all_quoted, spaced, is_plain)
+    is_plain = line == 1 and top.count(quote or "\0") % 2 == 0 and delimiter not in header[0]
+    # It would also stop at an uneven end, after all the work of getting there.
+    is_plain &= re.search(rb"\n[ \t]+(\r?\n|\Z)", tail := file.tail()) is None
+    is_plain &= (b"\r\n" in tail) == top.endswith("\r\n")
+    return Layout(file, delimiter, quote, line - 1, tuple(header), all_quoted, spaced, is_plain)
 
 
 def _refuse_long_lines(file: File) -> None:
@@ -105,10 +121,12 @@ def evened(layout: Layout, scratch: Path) -> Layout:
     """A copy with blank titles and one kind of line end. Quoted values stay as they are."""
     edge = re.escape(layout.delimiter) + r"\r\n"
     plain = rf'[^"]++|(?<=[^{edge} ])"|(?<=[^{edge}] )"|"(?:[^"\r\n]++|"")*+"'
-    pieces = re.compile(rf'(?s)((?:{plain})*+)(?:("(?:[^"]++|"")*+")|(.*))')
+    # Rows up to a quoted value of several lines, then that value, or the start of one.
+    pattern = rf'((?:{plain})*+)(?:("(?:[^"]++|"")*+")|(.*))'.replace('"', re.escape(layout.quote))
+    pieces = re.compile(pattern if layout.quote else "(.*)()()", re.DOTALL)
 
     def even(rows: str) -> str:
-        rows = io.StringIO("\n" + rows, newline=None).read()
+        rows = io.IncrementalNewlineDecoder(None, True).decode("\n" + rows, final=True)
         return re.sub(r"\n[ \t]+(?=\n|\Z)", "\n", rows)[1:]
 
     def blocks(text: TextIO) -> Iterator[bytes]:
@@ -119,7 +137,7 @@ def evened(layout: Layout, scratch: Path) -> Layout:
             yield (done := "".join(even(rows) + quoted for rows, quoted, _ in found).encode())
             unclosed, line = "".join(rest for *_, rest in found), line + done.count(b"\n")
         if unclosed:
-            raise layout.file.refusal(OPEN_QUOTE, line)
+            raise layout.file.refusal(_OPEN_QUOTE, line)
 
     with layout.file.text() as text:
         return replace(layout, file=layout.file.rewritten(scratch, blocks(text)), is_even=True)

@@ -4,17 +4,21 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path, PurePath
 
 import duckdb
 from msgspec.structs import replace
 
+from lakana import names
 from lakana.errors import ValidationError
+from lakana.formats import parquet
 from lakana.formats.delimited import plan_delimited
 from lakana.formats.documents import plan_documents
-from lakana.formats.files import File, Load
+from lakana.formats.files import FILE_NUMBER, File, Load
 from lakana.formats.layout import layout_of
 from lakana.formats.options import LoadOptions
+from lakana.formats.partitions import partition_of, with_partitions
 from lakana.sql import quoting
 
 __all__ = ["Load", "plan_load"]
@@ -25,6 +29,10 @@ _FORMATS = {
     for suffix in suffixes
 }
 _DATE_WORDS = {"yyyy": "%Y", "yy": "%y", "mm": "%m", "dd": "%d"}
+_NULL = '"NULL"'
+_DECLARABLE = (
+    "VARCHAR|BIGINT|INTEGER|DECIMAL.*\\)|DOUBLE|BOOLEAN|DATE|TIME|TIMESTAMP( WITH.*E)?|UUID"
+)
 _WIDENING = ({"tinyint", "smallint", "integer", "bigint"}, {"float", "double"})
 
 
@@ -36,42 +44,86 @@ def plan_load(
     *,
     existing: Mapping[str, str] = {},
     labels: Mapping[str, str] = {},
+    root: str = "",
+    guess: bool = False,
 ) -> Load:
     """Reads the files through once, so that the SELECT cannot fail on their data.
 
     `existing` is the DuckDB type of each column of the table that the rows will join, and `labels`
-    the name to show for each file.
+    the name to show for each file. Folders of a label that are named `column=value` become
+    columns, but for those in `root`.
+
+    With `guess`, only the first rows of a long CSV file are read. If the load `is_guess`, its
+    SELECT gives the same rows in half the time, or fails: plan again then, without `guess`.
     """
     if not files:
         raise ValidationError("There is no file to load. Name at least one.")
     options = _checked(connection, options)
     existing = {name.lower(): str(connection.sqltype(type_)) for name, type_ in existing.items()}
+    existing |= options.types
+    inner = [labels.get(path, path).removeprefix(root) for path in files]
+    in_partitions = any(map(partition_of, inner))
     layouts, documents, loads = [], [], []
-    for path in files:
-        file = File(path, labels.get(path, path))
+    for number, path in enumerate(files, 1):
+        file = File(path, labels.get(path, path), number if in_partitions else None)
         format, file = _format(file, options), file.unpacked(scratch)
         if options.encoding and format != "parquet":
             file = file.as_utf8(scratch, options.encoding)
         if format == "parquet":
-            loads.append((file.label, _plan_parquet(connection, file)))
+            loads.append((file.label, _plan_parquet(connection, file, options)))
         elif format == "json":
             documents.append(file)
         else:
             layouts.append(layout_of(file, options, "\t" if format == "tsv" else ","))
     if layouts:
-        existing = _types(connection, loads) | existing
-        loads.append(
-            (layouts[0].file.label, plan_delimited(connection, layouts, options, existing, scratch))
-        )
+        known = _types(connection, loads) | existing
+        load = plan_delimited(connection, layouts, options, known, scratch, guess and not documents)
+        loads.append((layouts[0].file.label, load))
     if documents:
-        existing = _types(connection, loads) | existing
-        loads.append((documents[0].label, plan_documents(connection, documents, options, existing)))
-    if len(loads) > 1:
-        _types(connection, loads)
+        known = _types(connection, loads) | existing
+        loads.append((documents[0].label, plan_documents(connection, documents, options, known)))
+    load = _together(connection, loads, existing)
+    if in_partitions:
+        load = with_partitions(connection, load, inner, options, existing)
+    if options.types:
+        columns = [name.lower() for name in connection.sql(load.sql).columns]
+        if unknown := [name for name in options.types if name not in columns]:
+            hint = names.suggestion(unknown[0], columns)
+            raise ValidationError(f"--type names {unknown[0]!r}, which is not a column.{hint}")
+    return load
+
+
+def _together(
+    connection: duckdb.DuckDBPyConnection,
+    loads: Sequence[tuple[str, Load]],
+    existing: Mapping[str, str],
+) -> Load:
+    """One load of them all, in which what has no type yet is text."""
+    typed = _types(connection, loads)
+    sql = " UNION ALL BY NAME ".join(_typeless(load) for _, load in loads)
+    rows, known = connection.sql(sql), {*typed, *existing}
+    casts = [
+        f"{quoting.identifier(name)}::{existing.get(name.lower()) or _as_text(type_)} "
+        f"AS {quoting.identifier(name)}"
+        for name, type_ in zip(rows.columns, map(str, rows.types), strict=True)
+        if type_ == _NULL or (_NULL in type_ and name.lower() not in existing)
+    ]
     return Load(
-        " UNION ALL BY NAME ".join(load.sql for _, load in loads),
+        f"SELECT * REPLACE ({', '.join(casts)}) FROM ({sql})" if casts else sql,
         tuple(hint for _, load in loads for hint in load.hints),
+        tuple(name for name in rows.columns if name.lower() not in known),
+        any(load.is_guess for _, load in loads),
     )
+
+
+def _typeless(load: Load) -> str:
+    """Its SELECT, in which a column with no values takes the type that other files give it."""
+    nulls = ", ".join(f"NULL AS {quoting.identifier(name)}" for name in load.untyped)
+    return f"SELECT * REPLACE ({nulls}) FROM ({load.sql})" if nulls else load.sql
+
+
+def _as_text(type_: str) -> str:
+    return re.sub(r'"NULL"(?! )', "VARCHAR", type_)
 
 
 def _checked(connection: duckdb.DuckDBPyConnection, options: LoadOptions) -> LoadOptions:
@@ -101,7 +153,22 @@ def _checked(connection: duckdb.DuckDBPyConnection, options: LoadOptions) -> Loa
             raise ValidationError(
                 f"--date-format is {options.date_format!r}. Use a pattern such as %d/%m/%Y."
             )
-    return replace(options, delimiter=delimiter, date_format=date)
+    if options.quote not in (None, "none", '"', "'") or (options.quote or "") == delimiter:
+        raise ValidationError(f"""--quote is {options.quote!r}. Use none, " or '.""")
+    types = {name.lower(): _type(connection, name, type_) for name, type_ in options.types.items()}
+    return replace(options, delimiter=delimiter, date_format=date, types=types)
+
+
+def _type(connection: duckdb.DuckDBPyConnection, column: str, given: str) -> str:
+    with suppress(duckdb.Error):
+        if re.fullmatch(r"[\w ]+(\([\d, ]+\))?", given) and re.fullmatch(
+            _DECLARABLE, found := str(connection.sqltype(given))
+        ):
+            return found
+    raise ValidationError(
+        f"--type gives {column!r} the type {given!r}. Use VARCHAR, BIGINT, INTEGER, DECIMAL(18,2), "
+        "DOUBLE, BOOLEAN, DATE, TIME, TIMESTAMP, TIMESTAMPTZ or UUID."
+    )
 
 
 def _format(file: File, options: LoadOptions) -> str:
@@ -116,16 +183,43 @@ def _format(file: File, options: LoadOptions) -> str:
     return format
 
 
-def _plan_parquet(connection: duckdb.DuckDBPyConnection, file: File) -> Load:
-    rows = f"read_parquet({quoting.files([file.path])}, hive_partitioning = false)"
+def _plan_parquet(connection: duckdb.DuckDBPyConnection, file: File, options: LoadOptions) -> Load:
+    path = quoting.files([file.path])
     try:
-        connection.sql(f"SELECT max(hash(COLUMNS(*))) FROM {rows}").fetchall()
+        source = parquet.exact(
+            connection,
+            path,
+            lambda more: f"read_parquet({path}, hive_partitioning = false{more})",
+            options.types,
+            ", or load with --type {}={} to take them so",
+        )
+        rows = connection.sql(f"FROM {source}")
+        found = dict(zip(rows.columns, map(str, rows.types), strict=True))
+        chosen = [_declared(name, type_, options) for name, type_ in found.items()]
+        chosen += [f"{file.number} AS {FILE_NUMBER}"] if file.number else []
+        sql = f"SELECT {', '.join(chosen)} FROM {source}"
+        connection.sql(f"SELECT max(hash(COLUMNS(*))) FROM ({sql})").fetchall()
     except (duckdb.OutOfMemoryException, duckdb.InterruptException):
         raise
     except duckdb.Error as error:
         reason = str(error).splitlines()[0].replace(file.path, file.label)
+        if own := re.match("Invalid Input Error: (The column .*)", reason):
+            raise file.refusal(own[1]) from None
         raise file.refusal(f"cannot be read as Parquet ({reason}). Export it again.") from None
-    return Load(f"SELECT * FROM {rows}")
+    return Load(sql, untyped=tuple(name for name, type_ in found.items() if type_ == _NULL))
+
+
+def _declared(name: str, own: str, options: LoadOptions) -> str:
+    """The column as the type that the user gave it, if no value changes by that."""
+    column, wanted = quoting.identifier(name), options.types.get(name.lower(), own)
+    if wanted == own:
+        return column
+    cast = f"TRY_CAST({column} AS {wanted})"
+    if own == _NULL or wanted == "VARCHAR":
+        return f"{cast} AS {column}"
+    message = quoting.text(f"The column {name!r} has a value that {wanted} changes. Change --type.")
+    is_same = f"TRY_CAST({cast} AS {own}) IS NOT DISTINCT FROM {column}"
+    return f"if({is_same}, {cast}, error({message})) AS {column}"
 
 
 def _types(
@@ -136,7 +230,7 @@ def _types(
     for label, load in loads:
         rows = connection.sql(load.sql)
         for name, type_ in zip(rows.columns, map(str, rows.types), strict=True):
-            if type_ != '"NULL"':
+            if name not in load.untyped:
                 seen[name.lower()].append((label, type_))
     for name, ((first, expected), *others) in seen.items():
         for label, type_ in others:

@@ -13,3 +13,7 @@ class LoadOptions(Record, frozen=True):
     skip: int | None = None
     """The number of lines above the header."""
     null: tuple[str, ...] = ()
+    quote: str | None = None
+    """What encloses a value that has the delimiter in it: one character, or `none`."""
+    types: dict[str, str] = {}
+    """The DuckDB type that a column must have, by its name."""

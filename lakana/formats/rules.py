@@ -1,10 +1,12 @@
 """Decides a column's type from the kinds of value found in it. No rule may lose a digit."""
 
 import re
+import shlex
 
+from lakana.errors import ValidationError
 from lakana.formats.kinds import Kind, plain_number, spelled_date, zoned
 from lakana.formats.options import LoadOptions
-from lakana.formats.survey import Column, Found, scale, whole_digits
+from lakana.formats.survey import INTEGERS, Column, Found, scale, whole_digits
 from lakana.records import Record
 
 _INTEGERS = {Kind.INTEGER, Kind.GIVEN_DIGITS}
@@ -19,6 +21,8 @@ _UNORDERED = {Kind.EITHER_FIRST, Kind.SAME_EITHER_WAY, Kind.SHORT_YEAR, Kind.GIV
 _DATES = ISO_DATES | _SPELLED | _UNORDERED
 _MISSING = re.compile(r"(?i)#?n/?a|nan|\\n|null|none|nil|missing|[-?.]+")
 _AMOUNT = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?[%$€£]|-?\d{1,3}([\s']\d{3})+[.,]\d+")
+_ADDRESS = re.compile(r"\d{1,3}(\.[0-2]\d\d){3}")
+_DOUBLES = ("DOUBLE", "FLOAT")
 _FLOAT_SCALE = 10
 """From this many decimals on, values that a double prints back unchanged came from doubles."""
 
@@ -26,23 +30,38 @@ _FLOAT_SCALE = 10
 class Typed(Record, frozen=True):
     sql: str
     hint: str | None = None
+    type: str = "VARCHAR"
 
 
 class Refusal(Record, frozen=True):
     value: str
     reason: str
 
+    def error(self, place: str, column: str) -> ValidationError:
+        return ValidationError(f"{place}: {self.value[:60]!r} in column {column!r} {self.reason}")
+
 
 def decide(
     column: Column, value: str, found: Found, options: LoadOptions, *, commas: bool = False
 ) -> Typed | Refusal:
     """`commas` says that the file is of a sort in which `1.234` may have a decimal comma."""
+    typed = _decide(column, value, found, options, commas)
+    if isinstance(typed, Typed) and column.is_declared and typed.type != column.existing:
+        odd = max(found.values(), key=lambda seen: (seen.scale, seen.timed, seen.whole))
+        return _stays_text(column, value, odd.example, f"needs {typed.type}")
+    return typed
+
+
+def _decide(
+    column: Column, value: str, found: Found, options: LoadOptions, commas: bool
+) -> Typed | Refusal:
     kinds = found.keys()
     if column.existing == "VARCHAR":
         return Typed(value)
     if not kinds:
-        return Typed(f"NULL::{column.existing}" if column.existing else value)
-    if kinds <= _DATES and (kinds - _INTEGERS or column.existing not in ("BIGINT", "INTEGER")):
+        type_ = column.existing
+        return Typed(f"NULL::{type_}", type=type_) if type_ else Typed(value)
+    if kinds <= _DATES and (kinds - _INTEGERS or column.existing not in INTEGERS):
         return _date(column, value, found, options)
     if kinds <= _NUMBERS and (kinds - _LOOKALIKES or column.existing):
         return _number(column, value, found, options, commas)
@@ -51,7 +70,8 @@ def decide(
         or kinds == {Kind.TIME}
         or kinds == {(column.existing or "").lower()}
     ):
-        return Typed(_cast(_trimmed(value, found), next(iter(kinds)).upper()))
+        type_ = next(iter(kinds)).upper()
+        return Typed(_cast(_trimmed(value, found), type_), type=type_)
     return _mixed(column, value, found)
 
 
@@ -67,19 +87,20 @@ def _number(
             return Refusal(
                 found[kind].example,
                 "reads one way with a decimal comma and another with a decimal point. "
-                "Say which with --decimal , or --decimal .",
+                f"Say which with --decimal , or --decimal . or keep it with {_as_text(column)}",
             )
     whole, digits = whole_digits(column, found), scale(found)
     doubles = all(seen.fits_double for seen in found.values())
+    doubles |= column.is_declared and column.existing == "DOUBLE"
     room = column.decimal
-    if digits and column.existing in ("BIGINT", "INTEGER"):
-        finest = max(found.values(), key=lambda seen: seen.scale)
-        return _stays_text(column, value, finest.example, "is not a whole number")
+    widens = bool(digits and column.existing in INTEGERS)
+    if widens and kinds & _FLOATS:
+        return _stays_text(column, value, _finest(found), "is not a whole number")
     if kinds & _FLOATS:
         type_ = "DOUBLE" if doubles else None
     elif room and whole <= room[0] and digits <= room[1]:
         type_ = column.existing
-    elif doubles and (column.existing in ("DOUBLE", "FLOAT") or digits >= _FLOAT_SCALE):
+    elif doubles and not widens and (column.existing in _DOUBLES or digits >= _FLOAT_SCALE):
         type_ = "DOUBLE"
     elif not digits and all(seen.fits_bigint for seen in found.values()):
         narrow = column.existing == "INTEGER" and all(seen.fits_integer for seen in found.values())
@@ -91,15 +112,40 @@ def _number(
     if type_ is None:
         longest = max(found.values(), key=lambda seen: (not seen.fits_double, seen.whole))
         return _stays_text(column, value, longest.example, "has more digits than a number holds")
-    value, hint = _trimmed(value, found), None
-    if kinds == {Kind.POINT_THREE, Kind.INTEGER}:
-        hint = (
-            f"Column {column.name!r}: {found[Kind.POINT_THREE].example!r} was read as a decimal. "
-            "If the point marks thousands, load with --decimal ,"
-        )
+    value = _trimmed(value, found)
     if options.decimal == "," or kinds & {Kind.GROUPED, Kind.COMMA_THREE}:
         value = plain_number(value, options.decimal)
-    return Typed(_cast(value, type_), hint)
+    hint = f"{_finest(found)!r} makes its whole numbers decimals." if widens else None
+    hint = hint or (None if type_ == "DOUBLE" else _doubt(column, found))
+    return Typed(_cast(value, type_), hint and f"Column {column.name!r}: {hint}", type_)
+
+
+def _doubt(column: Column, found: Found) -> str | None:
+    """Why these numbers may have been meant otherwise."""
+    if found.keys() == {Kind.POINT_THREE, Kind.INTEGER}:
+        return (
+            f"{found[Kind.POINT_THREE].example!r} was read as a decimal. "
+            "If the point marks thousands, load with --decimal ,"
+        )
+    if column.existing:
+        return None
+    advice = f"load with {_as_text(column)}"
+    if (grouped := found.get(Kind.GROUPED)) and _ADDRESS.fullmatch(grouped.example):
+        return f"{grouped.example!r} was read as a number. If it is an address, {advice}"
+    fractions = [found[kind] for kind in (Kind.DECIMAL, Kind.POINT_THREE) if kind in found]
+    # Amounts have all the same number of decimals, or else none that end in 0.
+    for example in filter(None, (seen.zero_ended for seen in fractions)):
+        if len(re.split("[.,]", example)[-1]) > min(seen.least_scale for seen in fractions):
+            return f"{example!r} was read as a number. If it is a version, {advice}"
+    return None
+
+
+def _finest(found: Found) -> str:
+    return max(found.values(), key=lambda seen: seen.scale).example
+
+
+def _as_text(column: Column) -> str:
+    return f"--type {shlex.quote(column.name + '=VARCHAR')}"
 
 
 def _date(column: Column, value: str, found: Found, options: LoadOptions) -> Typed | Refusal:
@@ -108,23 +154,32 @@ def _date(column: Column, value: str, found: Found, options: LoadOptions) -> Typ
         return _stays_text(
             column, value, found[Kind.TOO_FINE].example, "is finer than microseconds"
         )
+    if Kind.SHORT_YEAR in kinds and options.date_format:
+        example, given = found[Kind.SHORT_YEAR].example, options.date_format
+        if "%Y" not in given:
+            return _stays_text(column, value, example, f"does not fit --date-format {given}")
+        both = shlex.quote(given.replace("%Y", "%y"))
+        why = f"has a two-digit year; --date-format {both} reads those and whole ones"
+        return _stays_text(column, value, example, why)
     if Kind.SHORT_YEAR in kinds or (Kind.EITHER_FIRST in kinds and not kinds & _ORDERS):
         example = (found.get(Kind.SHORT_YEAR) or found[Kind.EITHER_FIRST]).example
         mark, year = re.sub(r"\d", "", example)[0], "%y" if Kind.SHORT_YEAR in kinds else "%Y"
+        orders = [("%d", "%m", year), ("%m", "%d", year), *[(year, "%m", "%d")] * (year == "%y")]
+        flags = " or ".join(f"--date-format {mark.join(order)}" for order in orders)
         return Refusal(
             example,
-            "could have the day or the month first. Say which with "
-            f"--date-format %d{mark}%m{mark}{year} or --date-format %m{mark}%d{mark}{year}",
+            f"does not show the order of its day, month and year. Say which with {flags}, or "
+            f"keep it with {_as_text(column)}",
         )
     if kinds >= _ORDERS:
         return Refusal(
             found[Kind.MONTH_FIRST].example,
             f"has the month first, but {found[Kind.DAY_FIRST].example!r} has the day first. "
-            "Correct the file, or give --date-format to load the column as text.",
+            f"Correct the file, or keep the column as text with {_as_text(column)}",
         )
     offsets = Kind.ZONED in kinds or (Kind.GIVEN in kinds and "%z" in (options.date_format or ""))
     if offsets or column.existing == "TIMESTAMP WITH TIME ZONE":
-        type_ = "TIMESTAMPTZ"
+        type_ = "TIMESTAMP WITH TIME ZONE"
     elif column.existing == "TIMESTAMP" or any(seen.timed for seen in found.values()):
         type_ = "TIMESTAMP"
     else:
@@ -146,7 +201,9 @@ def _date(column: Column, value: str, found: Found, options: LoadOptions) -> Typ
     hint = None
     if Kind.ZONED in kinds and len(kinds) > 1:
         hint = f"Column {column.name!r}: times with no offset were taken as UTC."
-    return Typed(f"coalesce({', '.join(readings)})", hint)
+    if Kind.GIVEN in kinds and "%y" in (options.date_format or ""):
+        hint = f"Column {column.name!r}: two-digit years were taken to lie in 1969 to 2068."
+    return Typed(f"coalesce({', '.join(readings)})", hint, type_)
 
 
 def _mixed(column: Column, value: str, found: Found) -> Typed | Refusal:
@@ -168,6 +225,9 @@ def _mixed(column: Column, value: str, found: Found) -> Typed | Refusal:
 
 
 def _stays_text(column: Column, value: str, example: str, why: str) -> Typed | Refusal:
+    if column.is_declared:
+        reason = f"does not fit {column.existing}: it {why}. Correct the file, or change --type."
+        return Refusal(example, reason)
     if column.existing:
         return Refusal(
             example,
@@ -182,5 +242,5 @@ def _trimmed(value: str, found: Found) -> str:
 
 
 def _cast(value: str, type_: str) -> str:
-    """Only blanks can fail. Without `nullif`, DuckDB makes it a strict cast in its CSV reader."""
-    return f"TRY_CAST(nullif({value}, '') AS {type_})"
+    """Only blanks can fail. DuckDB's `type_pushdown` must be off, or it makes the cast strict."""
+    return f"TRY_CAST({value} AS {type_})"

@@ -14,6 +14,7 @@ from lakana.formats.options import LoadOptions
 from lakana.records import Record
 from lakana.sql.quoting import text
 
+INTEGERS = ("BIGINT", "INTEGER")
 _FIRST_ROWS = 4096
 _NUMBERS = (Kind.INTEGER, Kind.PLUS, Kind.DECIMAL, Kind.GROUPED, Kind.POINT_THREE)
 _MEASURED = (*_NUMBERS, Kind.COMMA_THREE, Kind.EXPONENT, Kind.GIVEN_DIGITS)
@@ -25,18 +26,19 @@ class Column(Record, frozen=True):
     """SQL for its text in one row, or for a list of texts if it is `listed`."""
     listed: bool = False
     existing: str | None = None
+    is_declared: bool = False
+    """Whether the user gave its type, which then may not widen."""
+
+    @staticmethod
+    def of(name: str, value: str, options: LoadOptions, existing: Mapping[str, str]) -> "Column":
+        key = name.lower()
+        return Column(name, value, existing=existing.get(key), is_declared=key in options.types)
 
     @property
     def decimal(self) -> tuple[int, int] | None:
         """The digits that the existing column has room for before and after the point."""
         found = re.fullmatch(r"DECIMAL\((\d+), ?(\d+)\)", self.existing or "")
         return (int(found[1]) - int(found[2]), int(found[2])) if found else None
-
-    @property
-    def fixed_scale(self) -> int | None:
-        if self.decimal:
-            return self.decimal[1]
-        return 0 if self.existing in ("BIGINT", "INTEGER") else None
 
 
 class Seen(Record, frozen=True):
@@ -51,9 +53,19 @@ class Seen(Record, frozen=True):
     fits_integer: bool
     timed: bool
     padded: bool
+    least_scale: int
+    zero_ended: str | None
+    """Of the fractions that end in 0, one with the most decimals."""
 
 
 Found = Mapping[Kind, Seen]
+
+
+class Survey(Record, frozen=True):
+    found: Sequence[Found]
+    tallies: Mapping[str, int]
+    unusual: Sequence[str] = ()
+    """After a guess, SQL for each column that is NULL unless a value could change its type."""
 
 
 def whole_digits(column: Column, found: Found) -> int:
@@ -73,8 +85,12 @@ def survey(
     options: LoadOptions,
     *,
     tally: str = "NULL",
-) -> tuple[list[Found], dict[str, int]]:
-    """Also counts the rows by their value of `tally`, which is NULL for most."""
+    guess: bool = False,
+) -> Survey:
+    """Also counts the rows by their value of `tally`, which is NULL for most.
+
+    With `guess`, it stops after the first rows if they show every column's type.
+    """
     tests = all_tests(options)
 
     def sort(source: str, values: Sequence[str], mark: str) -> list[dict[Kind, Seen]]:
@@ -89,9 +105,15 @@ def survey(
     *found, marks = sort(head, [c.value for c in columns], f"['row', {tally}]")
     if "row" in marks and marks.pop("row").count == _FIRST_ROWS:  # type: ignore[call-overload]
         unusual = [_unusual(*pair, tests, options) for pair in zip(columns, found, strict=True)]
+        if (
+            guess
+            and not marks
+            and all(f or c.existing for c, f in zip(columns, found, strict=True))
+        ):
+            return Survey(found, {}, unusual)
         *later, marks = sort(rows, unusual, f"CASE WHEN {tally} IS NOT NULL THEN [{tally}] END")
         found = list(map(_merged, found, later))
-    return list(found), {mark: seen.count for mark, seen in marks.items()}
+    return Survey(found, {mark: seen.count for mark, seen in marks.items()})
 
 
 def _sorting(
@@ -106,7 +128,8 @@ def _sorting(
     chosen = ", ".join(map("{} AS {}".format, [*values, mark], names))
     listed = [column.listed for column in columns]
     # Zeros at the end of a fraction do not count against a table's fixed number of decimals.
-    fixed = [-1, *(n for n, column in enumerate(columns) if column.fixed_scale is not None)]
+    fixed = [-1, *(n for n, column in enumerate(columns) if column.decimal)]
+    whole = [-1, *(n for n, column in enumerate(columns) if column.existing in INTEGERS)]
     lists = (n if is_list else f"[{n}]" for n, is_list in zip(names, [*listed, True], strict=True))
     cases = " ".join(f"WHEN {test} THEN '{kind}'" for kind, test in tests.items())
     measured = ", ".join(map(text, _MEASURED))
@@ -124,7 +147,8 @@ def _sorting(
             SELECT *, if(kind IN ({measured}), {plain_number("v", options.decimal)}, '0') AS n,
                 regexp_extract(n, '^[^eE]*') AS digits,
                 split_part(digits, '.', 2) AS fraction,
-                strlen(if(position IN {fixed}, rtrim(fraction, '0'), fraction)) AS decimals
+                strlen(if(position IN {fixed} OR position IN {whole} AND rtrim(fraction, '0') = '',
+                    rtrim(fraction, '0'), fraction)) AS decimals
             FROM sorted)
         SELECT position, kind, count(*), first(v ORDER BY decimals DESC, v),
             max(strlen(ltrim(split_part(digits, '.', 1), '+-0'))),
@@ -134,13 +158,15 @@ def _sorting(
             bool_and(TRY_CAST(n AS BIGINT) IS NOT NULL),
             bool_and(TRY_CAST(n AS INTEGER) IS NOT NULL),
             bool_or(contains(v, ':')),
-            bool_or(cell <> v)
+            bool_or(cell <> v),
+            min(decimals),
+            first(v ORDER BY decimals DESC, v) FILTER (suffix(fraction, '0'))
         FROM numbers GROUP BY ALL"""
 
 
 def _unusual(column: Column, found: Found, tests: Mapping[Kind, str], options: LoadOptions) -> str:
     """The column without the values that are like those already found."""
-    if Kind.TEXT in found:
+    if Kind.TEXT in found or column.existing == "VARCHAR":
         return "NULL::VARCHAR[]" if column.listed else "NULL::VARCHAR"
     whole, usual = whole_digits(column, found), ["false"]
     if found.keys() & (set(_NUMBERS) - {Kind.PLUS}) and whole and not options.date_format:
@@ -156,6 +182,7 @@ def _unusual(column: Column, found: Found, tests: Mapping[Kind, str], options: L
     for kind, seen in found.items():
         if kind not in _MEASURED:
             usual.append(tests[kind] + ("" if seen.timed else " AND NOT contains(v, ':')"))
+    usual.append("v = ''")
     kept = "CASE " + " ".join(f"WHEN {test} THEN NULL" for test in usual) + " ELSE v END"
     if column.listed:
         return f"nullif(list_filter({column.value}, lambda v: {kept} IS NOT NULL), [])"
@@ -175,6 +202,8 @@ def _merged(first: dict[Kind, Seen], later: dict[Kind, Seen]) -> dict[Kind, Seen
             a.fits_integer and b.fits_integer,
             a.timed or b.timed,
             a.padded or b.padded,
+            min(a.least_scale, b.least_scale),
+            (b.zero_ended or a.zero_ended) if b.scale > a.scale else (a.zero_ended or b.zero_ended),
         )
         for kind, a in first.items()
         if (b := later.get(kind))

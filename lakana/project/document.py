@@ -15,6 +15,7 @@ from lakana.records import Record
 
 MAX_DEPTH = 32
 MAX_VALUES = 100_000
+MAX_CHARACTERS = 4_000_000
 _NULLS = ("", "~", "null", "Null", "NULL")
 CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
 _HINTS = (
@@ -71,8 +72,8 @@ class _Builder:
     def __init__(self, text: str, report: Report, first_line: int) -> None:
         self._text, self._report, self._first_line = text, report, first_line
         self._events: Iterator[Any] = yaml.parse(text, Loader=yaml.CSafeLoader)
-        self._anchors: dict[str, tuple[Node, int, int]] = {}
-        self._count = self._deepest = 0
+        self._anchors: dict[str, tuple[Node, int, int, int]] = {}
+        self._count = self._size = self._deepest = 0
 
     def document(self, label: str) -> Node:
         root = Node(None, self._first_line, label)
@@ -108,13 +109,13 @@ class _Builder:
                 raise self.malformed(
                     "an alias with no anchor", [self._line(event) - self._first_line]
                 )
-            node, count, height = self._anchors[event.anchor]
-            self._grow(line, count, depth + height)
+            node, count, size, height = self._anchors[event.anchor]
+            self._grow(line, count, size, depth + height)
             return Node(node.value, line, label, node.quoted)
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             raise Fault(line, f"{label} has the YAML tag {event.tag}. Remove it, or add quotes.")
-        before = self._count
-        self._grow(line, 1, depth)
+        count, size = self._count, self._size
+        self._grow(line, 1, len(getattr(event, "value", "")), depth)
         if isinstance(event, yaml.ScalarEvent):
             quoted = bool(event.style or event.tag)
             value = event.value if quoted or event.value not in _NULLS else None
@@ -125,7 +126,8 @@ class _Builder:
         else:
             node = Node(self._entries(depth + 1), line, label)
         if event.anchor:
-            self._anchors[event.anchor] = (node, self._count - before, self._deepest - depth)
+            grown = self._count - count, self._size - size, self._deepest - depth
+            self._anchors[event.anchor] = (node, *grown)
         return node
 
     def _entries(self, depth: int) -> dict[str, Node]:
@@ -137,6 +139,7 @@ class _Builder:
                 raise Fault(line, "A key must be a name. Add quotes around text with { or [ in it.")
             if not key.style and key.value[:1].isspace():
                 raise self.malformed("odd indentation", [line - self._first_line])
+            self._grow(line, 0, len(key.value), depth)
             node = self._node(next(self._events), key.value, line, depth)
             if key.value == "<<" and not key.style:
                 for parent in node.value if isinstance(node.value, list) else [node]:
@@ -156,12 +159,15 @@ class _Builder:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield event
 
-    def _grow(self, line: int, count: int, depth: int) -> None:
+    def _grow(self, line: int, count: int, size: int, depth: int) -> None:
         self._count += count
+        self._size += size
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
             raise Fault(line, f"The YAML nests over {MAX_DEPTH} levels deep. Flatten it.")
-        if self._count > MAX_VALUES:
-            raise Fault(
-                line, f"The YAML has over {MAX_VALUES:,} values, aliases included. Shorten it."
-            )
+        limits = (self._count, MAX_VALUES, "values"), (self._size, MAX_CHARACTERS, "characters")
+        for found, most, unit in limits:
+            if found > most:
+                raise Fault(
+                    line, f"The YAML has over {most:,} {unit}, aliases included. Shorten it."
+                )

@@ -2,6 +2,9 @@
 
 import gzip
 import io
+import random
+from contextlib import suppress
+from datetime import datetime, timedelta
 from decimal import Decimal
 
 import duckdb
@@ -21,14 +24,15 @@ ZONED = "TIMESTAMP WITH TIME ZONE"
 def load(tmp_path):
     """Loads {name: content}, and gives {column: (type, values as text)} and the hints."""
 
-    def load(files, existing=None, **options):
+    def load(files, existing=None, guess=False, **options):
         scratch = tmp_path / "scratch"
         scratch.mkdir(exist_ok=True)
         labels = {str(tmp_path / name): name for name in files}
         for name, content in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         with duckdb.connect() as db:
-            db.execute(f"""SET TimeZone = 'UTC';
+            db.execute(f"""SET TimeZone = 'UTC'; SET disabled_optimizers = 'type_pushdown';
                 SET allowed_paths = {quoting.texts(labels)} || {quoting.files(labels)};
                 SET allowed_directories = {quoting.texts([str(scratch)])};
                 SET enable_external_access = false; SET lock_configuration = true""")
@@ -39,6 +43,7 @@ def load(tmp_path):
                 scratch,
                 existing=existing or {},
                 labels=labels,
+                guess=guess,
             )
             shape = db.sql(plan.sql)
             rows = db.sql(f"SELECT COLUMNS(*)::VARCHAR FROM ({plan.sql})").fetchall()
@@ -53,9 +58,9 @@ def column(*values):
     return {"t.csv": "k,v\n" + "".join(f'x,"{value}"\n' for value in values)}
 
 
-def parquet(**columns):
+def parquet(int96=False, **columns):
     buffer = io.BytesIO()
-    pq.write_table(pa.table(columns), buffer)
+    pq.write_table(pa.table(columns), buffer, use_deprecated_int96_timestamps=int96)
     return buffer.getvalue()
 
 
@@ -91,6 +96,12 @@ TYPES = [
     ),
     (["1", "NA"], {}, "VARCHAR", SAME),
     (["1", "NA", "-999"], {"null": ("NA", "-999")}, "BIGINT", ["1", None, None]),
+    (["1.1", "1.10"], {"types": {"V": "text"}}, "VARCHAR", SAME),
+    (["10.100.200.101"], {"decimal": ",", "types": {"v": "varchar"}}, "VARCHAR", SAME),
+    (["1", "2.5"], {"types": {"v": "decimal(5, 2)"}}, "DECIMAL(5,2)", ["1.00", "2.50"]),
+    (["0.10000000000000001"], {"types": {"v": "double"}}, "DOUBLE", ["0.1"]),
+    (["1", "19.90"], {"existing": {"v": "BIGINT"}}, "DECIMAL(18,2)", ["1.00", "19.90"]),
+    (["01/02/24", "25/02/2024"], {"date_format": "%d/%m/%y"}, "DATE", DAYS),
     (["TRUE", "false"], {}, "BOOLEAN", ["true", "false"]),
     (["10:30:00"], {}, "TIME", SAME),
     (DAYS, {}, "DATE", SAME),
@@ -246,6 +257,10 @@ def test_an_appended_file_takes_the_types_of_the_table(load, value, type_, loade
         (column("1", "NA"), "--null NA"),
         (column("1", "2", "two"), "'two'"),
         (column("1.234", "12"), "--decimal ,"),
+        (column("1.1", "1.10"), "'1.10' was read as a number. If it is a version"),
+        (column(*["1.1"] * 5000, "1.10"), "--type v=VARCHAR"),
+        ({"day=2026-01-01/t.csv": CLEAN}, "'day' was taken from"),
+        ({"id=7/t.csv": CLEAN}, "'id' has the files' values"),
         (column("2024-02-01 09:00:00.123456789"), "microseconds"),
         ({"t.csv": "a,b\nx,1\nTotal,1\n"}, "totals"),
         ({"t.csv": "a,b\nx,1\n,\n"}, "left out: 1"),
@@ -255,6 +270,9 @@ def test_what_may_surprise_gets_a_hint(load, files, hint):
     assert hint in load(files)[1]
 
 
+PIPES = 'a\tb\n12" pipe\t1\n"big" one\t2\n'
+WIDE = pa.array([Decimal("1.25")], pa.decimal256(50, 2))
+NANOS = pa.array([1], pa.timestamp("ns"))
 REFUSED = [
     (column("01/01/2024", "01/02/2024"), {}, "t.csv:3: '01/02/2024'.*--date-format %d/%m/%Y"),
     (column("13/02/24"), {}, "t.csv:2: .*--date-format %d/%m/%y"),
@@ -293,7 +311,26 @@ REFUSED = [
     ({"a.parquet": parquet(v=[0.5]), "b.parquet": parquet(v=[Decimal(1)])}, {}, "b.parquet: .*'v'"),
     (column("NA"), {"existing": {"v": "BIGINT"}}, "t.csv:2: 'NA'.*--null NA"),
     (column("1", "007"), {"existing": {"v": "BIGINT"}}, "t.csv:3: '007'.*BIGINT"),
-    (column("1", "2.125"), {"existing": {"v": "BIGINT"}}, "t.csv:3: .*not a whole number"),
+    (column("1", "2.125e0"), {"existing": {"v": "BIGINT"}}, "t.csv:3: .*not a whole number"),
+    (column("1", "2.5"), {"types": {"v": "int"}}, "t.csv:3: '2.5'.*INTEGER.*--type"),
+    (column("1.234"), {"types": {"v": "decimal(5,2)"}}, "t.csv:2: '1.234'.*--type"),
+    (column("2024-02-01 10:00"), {"types": {"v": "date"}}, "t.csv:2: .*needs TIMESTAMP"),
+    (column("x"), {"types": {"v": "double"}}, "t.csv:2: 'x'.*--type"),
+    (column("1"), {"types": {"w": "text"}}, "--type names 'w'"),
+    (column("1"), {"types": {"v": "int[]"}}, "--type gives 'v'"),
+    (column("1"), {"quote": "ab"}, "--quote is"),
+    ({"t.tsv": PIPES}, {}, "t.tsv:3: .*--quote none"),
+    ({"t.csv": b"a\n\x81\n"}, {"encoding": "windows-1252"}, "t.csv:2: .*such as latin-1"),
+    ({"t.csv": "a\n".encode("utf-16-le")}, {"encoding": "utf-16"}, "programs, utf-16-le"),
+    ({"t.csv": "a\n".encode("utf-16")}, {"encoding": "cp1252"}, "not cp1252 .*such as latin-1"),
+    ({"d=01-02-2024/t.csv": CLEAN}, {}, "The folder d=01-02-2024: .*--date-format"),
+    ({"t.parquet": parquet(v=[0.5])}, {"types": {"v": "int"}}, "t.parquet: .*'v'.*--type"),
+    ({"t.parquet": parquet(k=[[1]], v=WIDE)}, {}, "t.parquet: .*'v' .*over 38 digits"),
+    ({"t.parquet": parquet(v=pa.StructArray.from_arrays([WIDE], "x"))}, {}, "'v' .*38 digits"),
+    ({"t.parquet": parquet(v=[timedelta(1)])}, {}, "t.parquet: .*'v' holds durations"),
+    ({"t.parquet": parquet(v=[[timedelta(1)]])}, {}, "t.parquet: .*'v' holds durations"),
+    ({"t.parquet": parquet(int96=True, v=NANOS)}, {}, "t.parquet: .*'v' .*microsecond"),
+    ({"t.pq": parquet(True, v=pa.ListArray.from_arrays([0, 1], NANOS))}, {}, "'v' .*microsecond"),
     (column("1"), {"encoding": "klingon"}, "--encoding is"),
     (column("1"), {"date_format": "%Q"}, "--date-format is"),
     (column("1"), {"delimiter": "::"}, "--delimiter is"),
@@ -323,3 +360,103 @@ def test_quoted_lines_that_look_like_rows_stay_one_value(load):
     value = "1,a\n" * (3 << 20)
     table, _ = load({"t.csv": "id,s\n" + f'1,"{value}"\n' * 3})
     assert table["s"] == ("VARCHAR", [value] * 3)
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "hint"),
+    [
+        (["10.100.200.101"], {"decimal": ","}, "address, load with --type v=VARCHAR"),
+        (["01/02/24"], {"date_format": "%d/%m/%Y"}, "--date-format %d/%m/%y reads those"),
+        (["01/02/68"], {"date_format": "%d/%m/%y"}, "1969 to 2068"),
+        (["19.90", "5.25", "20"], {}, ""),
+        (["1.0", "1.25"], {}, ""),
+    ],
+)
+def test_only_a_doubtful_reading_gets_a_hint(load, values, options, hint):
+    hints = load(column(*values), **options)[1]
+    assert hint in hints
+    assert bool(hints) == bool(hint)
+
+
+FAR = datetime(9999, 12, 31, 1, 2, 3, 4)
+FAR_MAP = pa.array([[("k", {"t": [FAR]})]], pa.map_(pa.string(), pa.array([{"t": [FAR]}]).type))
+FILES = {
+    "no quotes": ({"t.tsv": PIPES}, {"quote": "none"}, "a", "VARCHAR", ['12" pipe', '"big" one']),
+    "no quotes, uneven": (
+        {"t.csv": 'a\r\n"x\n"y\n'},
+        {"quote": "none"},
+        "a",
+        "VARCHAR",
+        ['"x', '"y'],
+    ),
+    "apostrophes": ({"t.csv": "a,b\r\n'x,''y',1\n"}, {"quote": "'"}, "a", "VARCHAR", ["x,'y"]),
+    "partitions": (
+        {
+            "day=2026-01-01/a.parquet": parquet(n=[1]),
+            "day=__HIVE_DEFAULT_PARTITION__/b.csv": "n\n2\n",
+            "x/Day=2026-01-03/c.jsonl": '{"n": 3}',
+        },
+        {},
+        "Day",
+        "DATE",
+        ["2026-01-01", None, "2026-01-03"],
+    ),
+    "partition text": (
+        {"k=007/a=b.csv": CLEAN, "k=a%2Fb/t.csv": "id\n3"},
+        {},
+        "k",
+        "VARCHAR",
+        ["007", "007", "a/b"],
+    ),
+    "file against folder": ({"id=7/t.csv": CLEAN}, {}, "id", "BIGINT", ["1", "2"]),
+    "int96": ({"t.pq": parquet(True, v=[FAR, None])}, {}, "v", "TIMESTAMP", [str(FAR), None]),
+    "nested int96": (
+        {"t.pq": parquet(True, v=FAR_MAP)},
+        {},
+        "v",
+        "MAP(VARCHAR, STRUCT(t TIMESTAMP[]))",
+        [f"{{k={{'t': ['{FAR}']}}}}"],
+    ),
+    "accepted": ({"t.pq": parquet(v=WIDE)}, {"types": {"v": "double"}}, "v", "DOUBLE", ["1.25"]),
+    "null type": ({"t.pq": parquet(v=[None])}, {}, "v", "VARCHAR", [None]),
+    "null list": ({"t.pq": parquet(v=[[]])}, {}, "v", "VARCHAR[]", ["[]"]),
+    "null appended": (
+        {"t.pq": parquet(v=[None])},
+        {"existing": {"v": "DATE"}},
+        "v",
+        "DATE",
+        [None],
+    ),
+    "empty, then filled": (
+        {"a.csv": "k,v\nx,\n", "b.json": '{"v":1}'},
+        {},
+        "v",
+        "BIGINT",
+        [None, "1"],
+    ),
+    "nested as text": (
+        {"t.json": '{"v":[1.10]}'},
+        {"types": {"v": "text"}},
+        "v",
+        "VARCHAR",
+        ["[1.10]"],
+    ),
+}
+
+
+@pytest.mark.parametrize(("files", "options", "name", "type_", "loaded"), FILES.values(), ids=FILES)
+def test_a_column_has_the_values_that_were_meant(load, files, options, name, type_, loaded):
+    assert load(files, **options)[0][name] == (type_, loaded)
+
+
+def test_a_guess_from_the_first_rows_gives_the_same_rows_or_fails(load):
+    usual = ["7", "1.50", "1e3", "2024-01-01", "2024-01-01 10:00:00", "25/02/2024", "true", "+4"]
+    odd = ["007", " 7", "1.555", "1.5", "7.0", "", "x", "2024-01-01T10:00+02:00", "9" * 19, "1_0"]
+    chance, guessed = random.Random(1), 0
+    for first in usual:
+        for late in [first, *chance.sample(usual + odd, 1)]:
+            files = column(*[first] * 4100, late)
+            with suppress(duckdb.InvalidInputException):
+                assert load(files, guess=True)[0] == load(files)[0], (first, late)
+                guessed += 1
+    assert len(usual) <= guessed < 2 * len(usual)

@@ -37,6 +37,7 @@ class StagedData:
                 "temp_directory": self._spill.name,
                 "autoinstall_known_extensions": False,
                 "python_enable_replacements": False,
+                "disabled_optimizers": "type_pushdown",
             }
         )
         self._db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
@@ -78,7 +79,7 @@ class StagedData:
         order = [name.lower() for name in delimited.names_of(layouts[0])]
         rows = f"({delimited.texts_of(layouts[0], order, _OPTIONS)})"
         columns = [Column(self.columns[n], f"c{n}") for n in self._loaded]
-        all_found, _ = survey(self._db, rows, columns, _OPTIONS)
+        all_found = survey(self._db, rows, columns, _OPTIONS).found
         kept = []
         for place, column, found in zip(self._loaded, columns, all_found, strict=True):
             value = self._value(place, column, found)
