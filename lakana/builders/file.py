@@ -67,7 +67,9 @@ def _read(session: Session, path: str, data: bytes) -> tuple[Plan, Sequence[str]
     copy = session.engine.scratch / f"{clock.new_id()}.{path.rpartition('.')[2]}"
     copy.write_bytes(data)
     try:
-        return inputs.from_files(session.engine, session.watchdog, {str(copy): path}, LoadOptions())
+        labels = {str(copy): path}
+        plan, load = inputs.from_files(session.engine, session.watchdog, labels, LoadOptions())
+        return plan, load.hints
     except ValidationError as error:
         place = re.match(rf"{re.escape(path)}(?::(\d+))?: ", str(error))
         cause = str(error)[place.end() if place else 0 :]

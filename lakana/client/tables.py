@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -119,6 +119,8 @@ class Tables(Resource):
         delimiter: str | None = None,
         skip: int | None = None,
         null: Sequence[str] = (),
+        quote: str | None = None,
+        types: Mapping[str, str] | None = None,
     ) -> Written:
         """Write the rows of CSV, TSV, JSON, JSON Lines or Parquet files, local or on S3."""
         from lakana.formats.options import LoadOptions
@@ -132,6 +134,8 @@ class Tables(Resource):
             delimiter=delimiter,
             skip=skip,
             null=(null,) if isinstance(null, str) else tuple(null),
+            quote=quote,
+            types=dict(types or {}),
         )
         labels = [
             os.fspath(f) for f in ([files] if isinstance(files, str | os.PathLike) else files)

@@ -38,6 +38,12 @@ class Load(Record, frozen=True):
     is_guess: bool = False
     """Whether only the first rows were read. The SELECT then fails on a row unlike those."""
 
+    @property
+    def typeless(self) -> str:
+        """The SELECT with the `untyped` columns as bare NULLs, which join a column of any type."""
+        nulls = ", ".join(f"NULL AS {quoting.identifier(name)}" for name in self.untyped)
+        return f"SELECT * REPLACE ({nulls}) FROM ({self.sql})" if nulls else self.sql
+
 
 class File(Record, frozen=True):
     path: str

@@ -100,7 +100,7 @@ def _together(
 ) -> Load:
     """One load of them all, in which what has no type yet is text."""
     typed = _types(connection, loads)
-    sql = " UNION ALL BY NAME ".join(_typeless(load) for _, load in loads)
+    sql = " UNION ALL BY NAME ".join(load.typeless for _, load in loads)
     rows, known = connection.sql(sql), {*typed, *existing}
     casts = [
         f"{quoting.identifier(name)}::{existing.get(name.lower()) or _as_text(type_)} "
@@ -114,12 +114,6 @@ def _together(
         tuple(name for name in rows.columns if name.lower() not in known),
         any(load.is_guess for _, load in loads),
     )
-
-
-def _typeless(load: Load) -> str:
-    """Its SELECT, in which a column with no values takes the type that other files give it."""
-    nulls = ", ".join(f"NULL AS {quoting.identifier(name)}" for name in load.untyped)
-    return f"SELECT * REPLACE ({nulls}) FROM ({load.sql})" if nulls else load.sql
 
 
 def _as_text(type_: str) -> str:

@@ -125,21 +125,36 @@ def _listed(prefix: str, places: Sequence[int]) -> str:
 
 
 def _comparable(side: Side, other: Side) -> str:
-    pairs = enumerate(zip(side.columns, other.columns, strict=True))
-    columns = ", ".join(f"{_beside(own, theirs.type)} AS c{n}" for n, (own, theirs) in pairs)
+    columns = ", ".join(
+        f"{_beside(quoting.identifier(own.name), own.type, theirs.type)} AS c{n}"
+        for n, (own, theirs) in enumerate(zip(side.columns, other.columns, strict=True))
+    )
     return f"(SELECT {columns} FROM {quoting.subquery(side.sql)})"
 
 
-def _beside(column: Typed, other: Any) -> str:
-    """The column in a type that holds both sides' values. DuckDB's own choice may round or fail."""
-    value, kinds = quoting.identifier(column.name), {column.type.id, other.id}
-    if str(column.type) == str(other):
+def _beside(value: str, own: Any, other: Any) -> str:
+    """The value in a type that holds both sides' values. DuckDB's own choice may round or fail."""
+    kinds = {own.id, other.id}
+    if str(own) == str(other):
         return value
     if kinds <= _FLOATS:
         return f"CAST({value} AS DOUBLE)"
     if kinds <= _MOMENTS:
         return f"CAST({value} AS TIMESTAMPTZ)"
-    text = rendering.as_text(value, column.type)
-    if column.type.id in _NUMBERS and other.id != "varchar":  # 1.50 is 1.5, and 2.0 is 2
+    if kinds == {"list"}:
+        item = _beside("item", own.children[0][1], other.children[0][1])
+        return f"list_transform({value}, lambda item: {item})"
+    if kinds == {"struct"} and (mine := dict(own.children)).keys() == dict(other.children).keys():
+        fields = ", ".join(
+            f"{(key := quoting.text(name))}: {_beside(f'({value})[{key}]', mine[name], theirs)}"
+            for name, theirs in sorted(other.children, key=lambda child: child[0])
+        )
+        return f"CASE WHEN {value} IS NOT NULL THEN {{{fields}}} END"
+    text = rendering.as_text(value, own)
+    if own.id in _FLOATS and other.id != "varchar":  # 1e-05 is 0.00001
+        plain = f"TRY_CAST({text} AS {other})"
+        same = f"TRY_CAST({plain}::VARCHAR AS {own}) = {value}"
+        text = f"if({same}, {rendering.as_text(plain, other)}, {text})"
+    if own.id in _NUMBERS and other.id != "varchar":  # 1.50 is 1.5, and 2.0 is 2
         return rf"regexp_replace({text}, '\.0+$|(\.\d*[1-9])0+$', '\1')"
     return text

@@ -152,10 +152,7 @@ class _Planner:
         for span in query.reserved:
             namespace = query.text[span.start : span.end].strip('"')
             edits.append((span, quoting.identifier(plans.set_aside(namespace))))
-        for file in query.files:
-            path, folder = sources.resolve(self.reader.scope, self.reader.sources, file.path)
-            self._folders.append(folder)
-            edits.append((file.span, quoting.text(path)))
+        edits += self._files(query)
         for call in query.check_rows:
             found, parts = self.reader.check_rows.get((call.run, call.check)), self._apart()
             if found is None:
@@ -169,6 +166,20 @@ class _Planner:
                 (call.span, plans.spelled(parts) + ("" if call.aliased else " check_rows"))
             )
         return query.spliced(edits)
+
+    def _files(self, query: Query) -> list[tuple[Span, str]]:
+        reader = self.reader
+        found = [sources.resolve(reader.scope, reader.sources, file.path) for file in query.files]
+        paths, folders = [path for path, _ in found], tuple(folder for _, folder in found)
+        self._folders += folders
+        edits = [(f.span, quoting.text(path)) for f, path in zip(query.files, paths, strict=True)]
+        if edits and reader.repository:  # only a task, since it takes a pass over the files
+            from lakana.query import file_calls
+
+            with reader.session() as session:
+                session.use(Plan("", folders=folders))
+                edits += file_calls.mended(session, query, paths)
+        return edits
 
     def need(
         self,

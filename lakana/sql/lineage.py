@@ -56,6 +56,7 @@ class _Tracer:
             raise _Lost("it is not a plain SELECT")
         if root.find(exp.Pivot, exp.Summarize, exp.Describe):
             raise _Lost("it has a PIVOT, UNPIVOT, SUMMARIZE or DESCRIBE")
+        _mark_receivers(root)
         root = qualify(
             root,
             dialect="duckdb",
@@ -173,6 +174,35 @@ class _Tracer:
         if name not in spelled:
             raise _Lost(f"it is not clear where {column.name} comes from")
         yield inner, spelled.index(name)
+
+
+def _mark_receivers(root: exp.Expr) -> None:
+    """In `email.trim()`, sqlglot takes the column for the schema of a function."""
+    for name in list(root.find_all(exp.Identifier)):
+        parent, taken = name.parent, {"main", "system", "pg_catalog"}
+        if isinstance(parent, exp.Column) or name.arg_key not in ("this", "expression"):
+            continue
+        scope: exp.Expr | None = name
+        while scope and (scope := scope.find_ancestor(exp.Lambda)):
+            taken |= {names.key(given.name) for given in scope.expressions}
+        is_part = isinstance(parent, exp.Dot) and name.arg_key == "expression"
+        if is_part or names.key(name.name) in taken or not _is_in_receiver(name):
+            continue
+        if isinstance(parent, exp.Dot) and isinstance(parent.expression, exp.Identifier):
+            parent.replace(exp.Column(this=parent.expression.copy(), table=name.copy()))
+        else:
+            name.replace(exp.Column(this=name.copy()))
+
+
+def _is_in_receiver(node: exp.Expr) -> bool:
+    if isinstance(node.parent, exp.PropertyEQ) and node.arg_key == "this":  # a struct's key
+        return False
+    while (parent := node.parent) and not isinstance(parent, exp.Query):
+        is_call = isinstance(parent, exp.Dot) and isinstance(parent.expression, exp.Func)
+        if is_call and node.arg_key == "this":
+            return True
+        node = parent
+    return False
 
 
 def _renames(query: Query, versions: Mapping[str, str]) -> Iterator[tuple[Span, str]]:

@@ -34,7 +34,9 @@ class SchemaChangePolicy:
     absent: Absent
     remedy: str
     may_rewrite: bool = False
-    """Whether a decimal may gain decimals, which takes a new field id and new files."""
+    """Whether an exact number may gain decimals, which takes a new field id and new files."""
+    untyped: frozenset[str] = frozenset()
+    """The lower-case names of columns that have no value yet, and so may take any type."""
 
 
 def evolve(
@@ -89,10 +91,12 @@ class _Evolver:
             if _promotes(old.type, new.type):
                 return replace(kept, type=new.type)
             return replace(self._fresh(new, path), doc=old.doc)
+        if path.lower() in self._policy.untyped and new.type != old.type:
+            return replace(self._fresh(new, path), name=old.name, doc=old.doc)
         both = _holding_both(old.type, new.type)
         if both and _promotes(old.type, both):
             return replace(kept, type=both)
-        if both and self._policy.may_rewrite and schema.decimal_parts(old.type):
+        if both and self._policy.may_rewrite and _digits(old.type):
             return replace(kept, id=next(self._ids), type=both)
         raise ValidationError(
             f"The column {path!r} is {schema.describe(old.type)} in the table and "

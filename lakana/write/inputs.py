@@ -14,10 +14,12 @@ from lakana.errors import LakanaError, NotFound, ValidationError
 from lakana.formats.options import LoadOptions
 from lakana.sql import quoting
 from lakana.tables import schema, types
-from lakana.tables.scan import Scan
+from lakana.tables.schema import Field
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from lakana.formats.files import Load
 
 
 def fetched(location: str, folder: Path) -> str:
@@ -43,12 +45,13 @@ def from_files(
     watchdog: Watchdog,
     labels: Mapping[str, str],
     options: LoadOptions,
-    joining: Scan | None = None,
-) -> tuple[Plan, Sequence[str]]:
-    """The rows of local files, given with the names to show for them, and hints about them."""
+    joining: Sequence[Field] = (),
+    *,
+    guess: bool = False,
+) -> tuple[Plan, "Load"]:
+    """The rows of local files, given with the names to show for them, and how they were read."""
     from lakana.formats.load import plan_load
 
-    existing = {f.name: schema.to_duckdb(f.type) for f in joining.schema.fields} if joining else {}
     plan = Plan("", files=dict.fromkeys(labels))
     with engine.session(watchdog) as session:
         session.use(plan)
@@ -58,10 +61,11 @@ def from_files(
                 list(labels),
                 options,
                 engine.scratch,
-                existing=existing,
+                existing={field.name: schema.to_duckdb(field.type) for field in joining},
                 labels=labels,
+                guess=guess,
             )
-    return plan.selecting(load.sql), load.hints
+    return plan.selecting(load.sql), load
 
 
 def from_arrow(engine: Engine, watchdog: Watchdog, rows: "pa.RecordBatchReader") -> Plan:

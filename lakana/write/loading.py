@@ -11,6 +11,7 @@ from lakana import names
 from lakana.access.scope import Scope
 from lakana.checks import failing_rows
 from lakana.engines.duck import Engine, Session
+from lakana.engines.failures import EngineError
 from lakana.engines.plan import Plan
 from lakana.engines.watchdog import Watchdog
 from lakana.errors import Conflict, PermissionDenied, ValidationError
@@ -24,7 +25,7 @@ from lakana.tables import staging
 from lakana.tables.entries import TableEntry, View
 from lakana.tables.evolution import Absent, SchemaChangePolicy
 from lakana.tables.schema import Schema
-from lakana.write import inputs, manual_writes
+from lakana.write import inputs, manual_writes, untyped
 from lakana.write.batch import WriteSpec, conform, stage_view
 from lakana.write.updates import DefinitionUpdate, OnConflict, TableUpdate, Target
 
@@ -61,16 +62,30 @@ def from_files(
     scope: Scope, name: str, labels: Mapping[str, str], mode: WriteMode, options: LoadOptions
 ) -> Written:
     hints: list[str] = []
+    guess = True
 
     def source(reader: Reader, target: Target) -> Reading:
+        nonlocal guess
         joining = target.existing if mode is WriteMode.APPEND else None
-        plan, hints[:] = inputs.from_files(reader.engine, reader.watchdog, labels, options, joining)
-        if joining:
-            with reader.session() as session:
+        with reader.session() as session:
+            empty = untyped.of_table(session, target)
+            fields = joining.schema.fields if joining else ()
+            typed = [field for field in fields if field.name.lower() not in empty]
+            plan, load = inputs.from_files(
+                reader.engine, reader.watchdog, labels, options, typed, guess=guess
+            )
+            guess, hints[:] = load.is_guess, load.hints
+            if joining:
                 hints.extend(_differences(joining.schema, session.describe(session.use(plan))[0]))
-        return Reading(plan, {})
+        return Reading(plan.selecting(load.typeless), {})
 
-    written = _write(scope, name, mode, source)
+    try:
+        written = _write(scope, name, mode, source)
+    except EngineError:
+        if not guess:
+            raise
+        guess = False
+        written = _write(scope, name, mode, source)
     return structs.replace(written, warnings=(*hints, *written.warnings))
 
 
@@ -148,7 +163,16 @@ def _stage(
 ) -> TableUpdate:
     if query and mode is WriteMode.VIEW:
         return stage_view(session, target, query, reading.plan, WriteSpec())
-    spec = WriteSpec(APPENDING, OnConflict.APPEND) if mode is WriteMode.APPEND else WriteSpec()
+    empty, appends = untyped.of_table(session, target), mode is WriteMode.APPEND
+    plan, marks = reading.plan, dict[str, str | None]()
+    if empty or not query:
+        as_text, marks = untyped.as_text(session, target, plan, empty, replaces=not appends)
+        plan = plan if query else as_text  # the author of a query can cast a NULL
+    spec = WriteSpec(properties=marks)
+    if appends:
+        spec = replace(
+            spec, policy=replace(APPENDING, untyped=empty), on_conflict=OnConflict.APPEND
+        )
     if names.key(target.name) in reading.tables:
         spec = replace(spec, on_conflict=OnConflict.REBUILD)
-    return conform(session, target, reading.plan, spec).write()
+    return conform(session, target, plan, spec).write()

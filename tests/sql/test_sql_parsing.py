@@ -326,6 +326,12 @@ SCHEMAS = {"s.t": ["Id", "a", "Größe x"], "s.u": ["id", "b"], "x.y.z.w.t": ["i
         ("SELECT (SELECT max(b) FROM s.u WHERE u.id = t.id) FROM s.t", ["s.u.b"]),
         ("SELECT a.f AS p, p + 1 FROM s.t AT (VERSION => 1)", ["s.t.a", "s.t.a"]),
         ("SELECT * EXCLUDE (id) REPLACE (b + id AS b) FROM s.u", ["s.u.b|s.u.id"]),
+        ("SELECT a.trim(), t.a.trim().concat(id) AS e FROM s.t", ["s.t.a", "s.t.a|s.t.Id"]),
+        (
+            "SELECT (a || id).len(), main.len(a), a.f.len() FROM s.t",
+            ["s.t.a|s.t.Id", *["s.t.a"] * 2],
+        ),
+        ("SELECT a.list_filter(x -> x.len() > 1).len() FROM s.t", ["s.t.a"]),
         ("SELECT e FROM s.t, unnest(a) v(e)", ["s.t.a"]),
         ("SELECT q FROM s.u v(p, q)", ["s.u.b"]),
         ("SELECT list_transform(a, x -> x + id) FROM s.t", ["s.t.a|s.t.Id"]),

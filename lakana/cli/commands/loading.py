@@ -47,8 +47,19 @@ def load(
         list[str] | None,
         valued("TEXT", "What stands for a missing value, such as NA. May be repeated."),
     ] = None,
+    quote: Annotated[
+        str | None, valued("MARK", "What encloses a field: a quote, an apostrophe or none.")
+    ] = None,
+    type: Annotated[
+        list[str] | None,
+        valued("COLUMN=TYPE", "A column's type, such as version=VARCHAR. May be repeated."),
+    ] = None,
 ) -> None:
     reading = {name: value for name, value in call.params.items() if name not in ("table", "files")}
+    pairs = [given.rpartition("=") for given in reading.pop("type") or ()]
+    if not all(column for column, _, _ in pairs):
+        call.fail("--type takes COLUMN=TYPE, as in --type version=VARCHAR.")
+    reading["types"] = {column: kind for column, _, kind in pairs}
     mode = WriteMode(str(call.info_name))
     report_write(
         call, call.client.tables.load(call.environment, table, files, mode=mode, **reading)
