@@ -150,7 +150,8 @@ def _text(session: Session, where: External, paths: Sequence[str]) -> Plan:
             storage.at(path).download(path, copy)
         labels[str(copy or path)] = path
     tabs = where.format == "csv" and all(_ends(path, ".tsv", ".tab") for path in paths)
-    existing = {c.name: schema.to_duckdb(c.type) for c in where.columns if "<" not in c.type}
+    typed = (c for c in where.columns if "<" not in c.type and c.name not in where.untyped)
+    existing = {column.name: schema.to_duckdb(column.type) for column in typed}
     # Not in the scratch folder, which a query under a row filter or mask may reach.
     scratch = engine.private_path()
     scratch.mkdir()
@@ -159,6 +160,12 @@ def _text(session: Session, where: External, paths: Sequence[str]) -> Plan:
     with session.guarded():
         options = LoadOptions("tsv" if tabs else where.format)
         load = plan_load(
-            session.connection, list(labels), options, scratch, existing=existing, labels=labels
+            session.connection,
+            list(labels),
+            options,
+            scratch,
+            existing=existing,
+            labels=labels,
+            root=fixed_part(where.location),
         )
     return plan.selecting(load.sql)

@@ -123,17 +123,19 @@ def evened(layout: Layout, scratch: Path) -> Layout:
     plain = rf'[^"]++|(?<=[^{edge} ])"|(?<=[^{edge}] )"|"(?:[^"\r\n]++|"")*+"'
     # Rows up to a quoted value of several lines, then that value, or the start of one.
     pattern = rf'((?:{plain})*+)(?:("(?:[^"]++|"")*+")|(.*))'.replace('"', re.escape(layout.quote))
-    pieces = re.compile(pattern if layout.quote else "(.*)()()", re.DOTALL)
+    pieces = re.compile(pattern if layout.quote else "", re.DOTALL)
 
     def even(rows: str) -> str:
         rows = io.IncrementalNewlineDecoder(None, True).decode("\n" + rows, final=True)
-        return re.sub(r"\n[ \t]+(?=\n|\Z)", "\n", rows)[1:]
+        return re.sub(r"\n[ \t]++(?=\n|\Z)", "\n", rows)[1:]
 
     def blocks(text: TextIO) -> Iterator[bytes]:
         yield b"".join(b"\n" for _ in islice(text, layout.skip))
         unclosed, line = "", layout.skip + 1
         while len(unclosed) < LONGEST_ROW and (block := text.read(BLOCK) + text.readline()):
-            found = pieces.findall(unclosed + block)
+            block = unclosed + block
+            is_quoted = layout.quote and layout.quote in block
+            found = pieces.findall(block) if is_quoted else [(block, "", "")]
             yield (done := "".join(even(rows) + quoted for rows, quoted, _ in found).encode())
             unclosed, line = "".join(rest for *_, rest in found), line + done.count(b"\n")
         if unclosed:

@@ -81,8 +81,10 @@ def plan_load(
         loads.append((layouts[0].file.label, load))
     if documents:
         known = _types(connection, loads) | existing
-        loads.append((documents[0].label, plan_documents(connection, documents, options, known)))
-    load = _together(connection, loads, existing)
+        load = plan_documents(connection, documents, options, known)
+        loads.append((documents[0].label, load))
+    if len(loads) > 1 or not (layouts or documents):
+        load = _together(connection, loads, existing)
     if in_partitions:
         load = with_partitions(connection, load, inner, options, existing)
     if options.types:

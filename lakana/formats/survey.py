@@ -131,13 +131,15 @@ def _sorting(
     fixed = [-1, *(n for n, column in enumerate(columns) if column.decimal)]
     whole = [-1, *(n for n, column in enumerate(columns) if column.existing in INTEGERS)]
     lists = (n if is_list else f"[{n}]" for n, is_list in zip(names, [*listed, True], strict=True))
+    is_whole = values == [column.value for column in columns]
+    wanted = "true" if is_whole else " OR ".join(f"{name} IS NOT NULL" for name in names)
     cases = " ".join(f"WHEN {test} THEN '{kind}'" for kind, test in tests.items())
     measured = ", ".join(map(text, _MEASURED))
     return rf"""
         WITH chosen AS (SELECT {chosen} FROM {rows}),
         lists AS (
             SELECT unnest(range({len(names)})) AS position, unnest([{", ".join(lists)}]) AS cells
-            FROM chosen WHERE {" OR ".join(f"{name} IS NOT NULL" for name in names)}),
+            FROM chosen WHERE {wanted}),
         cells AS (SELECT position, unnest(cells) AS cell FROM lists),
         trimmed AS (SELECT position, cell, trim(cell) AS v FROM cells WHERE cell IS NOT NULL),
         sorted AS (
@@ -150,7 +152,7 @@ def _sorting(
                 strlen(if(position IN {fixed} OR position IN {whole} AND rtrim(fraction, '0') = '',
                     rtrim(fraction, '0'), fraction)) AS decimals
             FROM sorted)
-        SELECT position, kind, count(*), first(v ORDER BY decimals DESC, v),
+        SELECT position, kind, count(*), min((-decimals, v))[2],
             max(strlen(ltrim(split_part(digits, '.', 1), '+-0'))),
             max(decimals),
             bool_and(strlen(trim(replace(digits, '.', ''), '+-0')) <= 15 AND NOT strlen(
@@ -160,7 +162,7 @@ def _sorting(
             bool_or(contains(v, ':')),
             bool_or(cell <> v),
             min(decimals),
-            first(v ORDER BY decimals DESC, v) FILTER (suffix(fraction, '0'))
+            min(if(suffix(fraction, '0'), (-decimals, v), NULL))[2]
         FROM numbers GROUP BY ALL"""
 
 

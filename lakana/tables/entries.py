@@ -43,6 +43,8 @@ class External(Stored, frozen=True):
     location: str
     format: str
     columns: tuple[Column, ...] = ()
+    untyped: tuple[str, ...] = ()
+    """The columns of text files that had no value when they were registered."""
 
 
 class ArtifactVersion(Stored, frozen=True):

@@ -26,7 +26,7 @@ def register(scope: Scope, name: str, location: str, format: str) -> Written:
     _require_new(Target.of(scope, name, staging.new_stage(scope.state)))
     where = External(_resolved(location), format)
     sources.require_readable(scope, locations.extent(where))
-    where = replace(where, columns=_columns(scope, TableEntry(name, "", external=where)))
+    where = _described(scope, name, where)
 
     def stage(_: Scope, target: Target) -> tuple[TableUpdate, Sequence[TableEntry]]:
         _require_new(target)
@@ -57,17 +57,23 @@ def _resolved(location: str) -> str:
     return os.path.realpath(fixed) + path.removeprefix(fixed)
 
 
-def _columns(scope: Scope, entry: TableEntry) -> tuple[Column, ...]:
+def _described(scope: Scope, name: str, where: External) -> External:
+    """The location with the columns that it has now."""
     watchdog = Watchdog(scope.settings.query_limits__kill_grace_seconds)
     with Engine(scope.settings) as engine, engine.session(watchdog) as session:
 
-        def read() -> tuple[Column, ...]:
-            found = locations.source(scope, session, entry)
-            plan = engine.scanning(found) if isinstance(found, Scan) else found
-            incoming = types.incoming(*session.describe(session.use(plan)), stored=False)
+        def read() -> External:
+            found = locations.source(scope, session, TableEntry(name, "", external=where))
+            sql = session.use(engine.scanning(found) if isinstance(found, Scan) else found)
+            incoming = types.incoming(*session.describe(sql), stored=False)
             if isinstance(found, Scan):
-                return entries.columns_of(found.schema)
-            return tuple(Column(c.name, schema.describe(c.type), True, None) for c in incoming)
+                return replace(where, columns=entries.columns_of(found.schema))
+            columns = tuple(Column(c.name, schema.describe(c.type), True, None) for c in incoming)
+            if where.format not in ("csv", "json"):
+                return replace(where, columns=columns)
+            (counts,) = session.rows(f"SELECT count(COLUMNS(*)) FROM ({sql})")
+            empty = (column.name for column, n in zip(columns, counts, strict=True) if not n)
+            return replace(where, columns=columns, untyped=tuple(empty))
 
         with watchdog.limit(scope.settings.query_limits__timeout_seconds):
             return watchdog.run(read)

@@ -113,6 +113,13 @@ def test_an_external_file_s_column_outranks_its_folder(client, folder, expected)
     assert rows(client) == expected
 
 
+def test_an_external_csv_folder_has_its_partitions_and_takes_later_types(client):
+    write({"d/day=2026-01-01/a.csv": "price,v\n20,\n"})
+    external(client, "csv")
+    write({"d/day=2026-01-01/b.csv": "price,v\n19.90,7\n"})
+    assert rows(client) == [(Decimal("19.90"), 7, DAY), (20, None, DAY)]
+
+
 def test_an_external_column_that_would_change_fails_only_its_readers(client):
     wide = pa.array([Decimal(1)], pa.decimal256(50, 2))
     columns = {"k": [1], "wide": wide, "long": [timedelta(1)], "fine": NANOS, "at": [NOON]}
