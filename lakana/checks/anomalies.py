@@ -53,6 +53,8 @@ def judge(
     return replace(
         verdicts.judge(check, 1 if fault else 0, 1),
         note=fault if usual else learning,
+        value=None if value is None else _figure(value),
+        expected=f"{_figure(usual.lower)} to {_figure(usual.upper)}" if usual else None,
         metric={
             "expression": check.query.text,
             "value": value,
@@ -60,6 +62,10 @@ def judge(
             "upper_bound": usual and usual.upper,
         },
     )
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:,.6g}"
 
 
 def _fault(value: float | None, usual: Range) -> str | None:

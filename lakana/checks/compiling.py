@@ -92,7 +92,7 @@ def declared_check(
         query = _query(kinds[0], declared.sql, table, node.line, queries)
     except (QueryRefused, Fault) as refused:
         raise Fault(setting.line, f"In the check {name}: {refused}") from None
-    check = _check(table, name, query, found, default, report.path, node.line)
+    check = _check(table, name, query, found, default, report.path, node.line, declared.identity)
     return replace(check, row_test=declared.row_test, anomaly=kinds == ["anomaly"])
 
 
@@ -120,6 +120,7 @@ def _check(
     default: OnFailure | None,
     path: str,
     line: int,
+    identity: str | None = None,
 ) -> Check:
     on_failure = found.get("on_failure") or default or OnFailure.BLOCK
     return Check(
@@ -129,7 +130,9 @@ def _check(
         line=line,
         query=query,
         on_failure=on_failure,
-        fingerprint=text.fingerprint(query.text.strip(), on_failure, found.get("tolerate")),
+        fingerprint=text.fingerprint(
+            identity or query.text.strip(), on_failure, found.get("tolerate")
+        ),
         description=found.get("description"),
         tolerate=found.get("tolerate"),
         inherits_on_failure="on_failure" not in found and default is not None,

@@ -6,12 +6,23 @@ from collections.abc import Callable
 
 from lakana.project import values
 from lakana.project.document import Node
+from lakana.project.layout import CHECKS
+from lakana.project.manifest import Check
 from lakana.project.problems import Fault, Report
 from lakana.records import Record
 from lakana.sql import quoting
 
 _FRACTION = re.compile(r"'[+-]?\d*(?:\.\d+(?:[eE][+-]?\d+)?|[eE]-\d+)'")
 _CALLED_BARE = re.compile(r"(?:session_)?user|current_\w+|localtime(?:stamp)?", re.IGNORECASE)
+_NAME = r'(?:"(?:[^"]|"")*"\.?)+'
+_SHAPES = {
+    "unique": r"SELECT .* AS occurrences FROM .* HAVING count\(\*\) > 1",
+    "row_count": r"SELECT count\(\*\) AS row_count FROM .* HAVING "
+    r"(?:count\(\*\) > (?P<max>\d+))?(?: OR )?(?:count\(\*\) < (?P<min>\d+))?",
+    "freshness": r"SELECT max\(.* < now\(\) - INTERVAL '(?P<within>\d+)' SECOND",
+    "references": rf"SELECT \* FROM {_NAME} WHERE \((?P<column>{_NAME}) IS NOT NULL AND "
+    rf"{_NAME} NOT IN \(SELECT referenced\.(?P<key>{_NAME}) FROM .*",
+}
 
 
 class Declared(Record, frozen=True):
@@ -19,6 +30,19 @@ class Declared(Record, frozen=True):
     row_test: str | None = None
     expression: str | None = None
     """The user's own SQL, which must be proved to be one expression before `sql` is trusted."""
+    identity: str | None = None
+    """What the fingerprint is made of, if not `sql`: the text that the first release gave."""
+
+
+def settings_of(check: Check, kind: str) -> dict[str, str | None] | None:
+    """What the check was declared with, or None if it is of another kind.
+
+    A manifest holds only the query, and this way those of every release are understood.
+    """
+    if check.path.startswith(CHECKS + "/"):
+        return None
+    found = re.fullmatch(_SHAPES[kind], check.query.text, re.DOTALL)
+    return found.groupdict() if found else None
 
 
 def _rows(table: str, test: str, expression: str | None = None) -> Declared:
@@ -101,11 +125,16 @@ def _freshness(node: Node, table: str, report: Report) -> Declared | None:
     values.require(node, "column", "within")
     if len(found) < 2:
         return None
-    latest = f"max(CAST({_column(table, found['column'])} AS TIMESTAMPTZ))"
+    time = f"CAST({_column(table, found['column'])} AS TIMESTAMPTZ)"
     oldest = f"now() - INTERVAL '{math.ceil(found['within'])}' SECOND"
-    return Declared(
-        f"SELECT {latest} AS latest FROM {table} HAVING {latest} IS NULL OR {latest} < {oldest}"
-    )
+
+    def stale(latest: str) -> str:
+        older = f"{latest} IS NULL OR {latest} < {oldest}"
+        return f"SELECT {latest} AS latest FROM {table} HAVING {older}"
+
+    # A day allows for local times that are stored with no zone.
+    past = f"CASE WHEN {time} <= now() + INTERVAL '86400' SECOND THEN {time} END"
+    return Declared(stale(f"max({past})"), identity=stale(f"max({time})"))
 
 
 def _anomaly(node: Node, table: str, report: Report) -> Declared:

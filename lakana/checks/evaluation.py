@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 
 from lakana import storage
-from lakana.checks import anomalies, verdicts
+from lakana.checks import anomalies, declared, measurements, verdicts
 from lakana.checks.verdicts import CheckEvaluation, Sifted
 from lakana.engines import failures
 from lakana.engines import plan as plans
@@ -19,6 +19,7 @@ from lakana.sql import quoting
 from lakana.tables.entries import TableEntry
 
 _NOT_THE_CHECKS_FAULT = (Unavailable, Stopped, AuthenticationError, storage.Missing)
+_TESTS_IN_A_SCAN = 250
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,15 @@ class Evaluator:
 
     def run(self, checks: Sequence[Check]) -> list[CheckEvaluation]:
         """What each check finds, whatever the others found."""
-        counts = self._in_one_scan([check for check in checks if check.name not in self.sifted])
-        return [self._evaluate(check, counts.get(check.name)) for check in checks]
+        shared = self._in_shared_scans([c for c in checks if c.name not in self.sifted])
+        return [self._evaluate(check, *shared.get(check.name, ())) for check in checks]
 
-    def _evaluate(self, check: Check, failing: int | None) -> CheckEvaluation:
+    def _evaluate(
+        self, check: Check, failing: int | None = None, reading: Reading | None = None
+    ) -> CheckEvaluation:
         try:
             with self._time_limit():
-                reading = self.reader.query(check.query)
+                reading = reading or self.reader.query(check.query)
                 return self._with_evidence(self._judge(check, reading, failing), reading)
         except _NOT_THE_CHECKS_FAULT:
             raise
@@ -68,9 +71,7 @@ class Evaluator:
             )
         if failing is None:
             failing = self.count(self.reader, check) if self.count else self._rows_of(reading)
-        is_share = failing and check.tolerate and check.tolerate.is_percent
-        total = self._rows_of(self.reader.table(check.table)) if is_share else 0
-        found = verdicts.judge(check, failing, total)
+        found = self._weighed(check, reading, failing)
         if check.on_failure is not OnFailure.QUARANTINE or not failing:
             return found
         # It tolerates only new rows that were set aside. Old ones can no longer be, nor blocked.
@@ -80,21 +81,47 @@ class Evaluator:
             else _as_warning(found)
         )
 
+    def _weighed(self, check: Check, reading: Reading, failing: int) -> CheckEvaluation:
+        if failing and (measured := measurements.judge(self.session, check, reading)):
+            return measured
+        if not (failing and check.tolerate and check.tolerate.is_percent):
+            return verdicts.judge(check, failing, 0)
+        total = self._rows_of(self.reader.table(check.table))
+        if declared.settings_of(check, "unique") is None:
+            return verdicts.judge(check, failing, total)
+        keys = self.session.use(reading.plan)
+        last = len(self.session.describe(keys)[0])  # by place: a key may be called occurrences
+        rows = self.session.value(f"SELECT sum(#{last}) FROM {quoting.subquery(keys)}")
+        found = verdicts.judge(check, failing, total, rows)
+        return replace(found, note=found.note or f"{rows:,} of {total:,} rows have a repeated key")
+
     def _rows_of(self, reading: Reading) -> int:
         sql = self.session.use(reading.plan)
         return int(self.session.value(f"SELECT count(*) FROM {quoting.subquery(sql)}"))
 
-    def _in_one_scan(self, checks: Sequence[Check]) -> dict[str, int]:
-        """The counts of the checks that test one row at a time. If that fails, each runs alone."""
-        tests = {c.name: c.row_test for c in checks if c.row_test and len(c.query.tables) == 1}
-        if len(tests) < 2 or self.count:
+    def _in_shared_scans(self, checks: Sequence[Check]) -> dict[str, tuple[int, Reading]]:
+        """The counts of the checks that test one row at a time, and what each read."""
+        tests = [check for check in checks if check.row_test and len(check.query.tables) == 1]
+        found: dict[str, tuple[int, Reading]] = {}
+        for start in range(0, 0 if self.count else len(tests), _TESTS_IN_A_SCAN):
+            found |= self._in_one_scan(tests[start : start + _TESTS_IN_A_SCAN])
+        return found
+
+    def _in_one_scan(self, checks: Sequence[Check]) -> dict[str, tuple[int, Reading]]:
+        """If the scan fails, each half is tried, so that only the broken check runs alone."""
+        if len(checks) < 2:
             return {}
-        counts = ", ".join(f"count(*) FILTER ({quoting.subquery(test)})" for test in tests.values())
+        counts = ", ".join(f"count_if({quoting.subquery(c.row_test or '')})" for c in checks)
         table = plans.spelled(plans.relation(checks[0].table))
         with suppress(LakanaError), self._time_limit():
-            self.session.use(self.reader.table(checks[0].table).plan)
-            found = self.session.rows(f"SELECT {counts} FROM {table}")[0]
-            return dict(zip(tests, found, strict=True))
+            reading = self.reader.table(checks[0].table)
+            self.session.use(reading.plan)
+            try:
+                found = self.session.rows(f"SELECT {counts} FROM {table}")[0]
+            except failures.EngineError:
+                half = len(checks) // 2
+                return self._in_one_scan(checks[:half]) | self._in_one_scan(checks[half:])
+            return {c.name: (count or 0, reading) for c, count in zip(checks, found, strict=True)}
         return {}
 
     def _with_evidence(self, found: CheckEvaluation, reading: Reading) -> CheckEvaluation:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from lakana import names
+from lakana.checks import orphans
 from lakana.checks.failing_rows import QUARANTINE_CHECKS, QUARANTINE_RUN, QUARANTINE_TIME
 from lakana.checks.verdicts import Sifted, is_tolerated
 from lakana.engines import plan as plans
@@ -31,6 +32,7 @@ class QuarantineFilter:
     log: Callable[[str], object]
     sifted: dict[str, Sifted] = field(default_factory=dict)
     _marked: list[str] = field(default_factory=list)
+    _gave_up: bool = False
 
     def good_rows(self, batch: Plan, table: TableVersion, earlier: Scan | None) -> Plan:
         """The rows that pass. With more bad ones than are tolerated, all of them, to be blocked.
@@ -39,24 +41,32 @@ class QuarantineFilter:
         """
         session = self.session
         assert table.scan
+        if self._gave_up:
+            return batch
         new_rows = f"SELECT * FROM {session.spool(session.use(batch))}"
         try:
-            marked = session.spool(session.use(self._marking(new_rows, table)))
+            marked = self._marked_with_orphans(new_rows, table)
         except (EngineError, Conflict, NotFound, PermissionDenied) as error:
             self.log(f"No row could be set aside: {error}")
+            self.sifted, self._gave_up = {}, True
             return Plan(new_rows)  # each check now runs by itself, and blocks unless it passes
         if earlier:
             marked = self._not_yet_in(earlier, marked, table.scan)
-        counts = ", ".join(
-            f"count(*) FILTER (list_contains({_FAILED}, {quoting.text(check.name)}))"
-            for check in self.checks
+        total = session.value(f"SELECT count(*) FROM {marked}")
+        failing = dict(
+            session.rows(
+                f"SELECT name, count(*) FROM (SELECT unnest({_FAILED}) AS name FROM {marked}) "
+                "GROUP BY name"
+            )
         )
-        ((total, *failing),) = session.rows(f"SELECT count(*), {counts} FROM {marked}")
-        found = list(zip(self.checks, failing, strict=True))
-        allowed = all(not c.tolerate or is_tolerated(c.tolerate, n, total) for c, n in found)
-        self.sifted = {check.name: Sifted(count, total, allowed) for check, count in found}
+        found = [(check, failing.get(check.name, 0)) for check in self.checks]
+        if any(
+            c.tolerate and not is_tolerated(c.tolerate, *self._sum(c, n, total)) for c, n in found
+        ):
+            self._gave_up = True
+        self.sifted = {c.name: Sifted(*self._sum(c, n, total), not self._gave_up) for c, n in found}
         rows = f"SELECT * EXCLUDE ({_FAILED}) FROM {marked}"
-        if not allowed:
+        if self._gave_up:
             return Plan(rows)
         self._marked.append(marked)
         return Plan(f"{rows} WHERE {_FAILED} = []")
@@ -71,13 +81,34 @@ class QuarantineFilter:
         )
         return Plan(" UNION ALL ".join(selects)) if self._marked else None
 
-    def _marking(self, rows: str, table: TableVersion) -> Plan:
+    def _sum(self, check: Check, failing: int, total: int) -> tuple[int, int]:
+        """With those of the build's earlier batches."""
+        before = self.sifted.get(check.name, Sifted(0, 0, True))
+        return before.failing + failing, before.total + total
+
+    def _marked_with_orphans(self, rows: str, table: TableVersion) -> str:
+        """The new rows, marked. A row that is set aside is no longer there to be referred to."""
+        assert table.scan
+        session, staying, bad = self.session, rows, 0
+        links = orphans.links(self.checks)
+        existing = session.engine.scanning(table.scan).sql
+        while True:
+            marked = session.spool(session.use(self._marking(rows, staying, table)))
+            is_bad = f"{_FAILED} <> []"
+            before = bad
+            bad = session.value(f"SELECT count_if({is_bad}) FROM {marked}") if links else 0
+            if not bad or bad <= before:
+                return marked
+            good = orphans.without(links, marked, is_bad, existing)
+            staying = f"SELECT * EXCLUDE ({_FAILED}) FROM {session.spool(good)}"
+
+    def _marking(self, rows: str, staying: str, table: TableVersion) -> Plan:
         """The new rows, with the names of the checks that each fails."""
         assert table.scan
         name, plan = table.entry.name, self.session.engine.scanning(table.scan)
         reader = replace(self.reader, versions={**self.reader.versions, names.key(name): table})
-        # A check that looks up its own table sees the existing rows and the new ones.
-        own = f"{plan.sql} UNION ALL {rows}"
+        # A check that looks up its own table sees the existing rows and the new ones that stay.
+        own = f"{plan.sql} UNION ALL {staying}"
         relations: dict[tuple[str, ...], str] = {}
         tests = []
         for check in self.checks:

@@ -8,7 +8,7 @@ from the line, and at least a share of the centre. Being medians, they ignore a 
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from statistics import median
+from statistics import median, median_low
 
 from msgspec.structs import replace
 
@@ -21,6 +21,7 @@ WEEK = 7 * 86_400
 _SAME_TIME = 12 * 3_600
 _WEEKS_TO_TRUST = 3
 _LEAST_MARGIN = 0.25
+_NEXT_TO_NOTHING = 0.25
 _DEVIATIONS = 5 * 1.4826  # five standard deviations, were the noise normal
 
 
@@ -80,17 +81,31 @@ def _range(points: Sequence[Point], at: float) -> Range | None:
     if len(points) < LEAST_HISTORY:
         return None
     line = _line(points, len(points))
-    offsets = []
-    for place in _same_time_of_week(points, at):
+    offsets, places = [], list(_same_time_of_week(points, at))
+    for place in places:
         then = _line(points, place)
         growth = line.size / then.size if then.size else 1
         offsets.append((points[place].value - then.value) * growth)
-    weekly = _around(line.value + median(offsets or [0]), line)
-    if len(offsets) >= _WEEKS_TO_TRUST:
-        return weekly
-    # One or two weeks cannot tell a rhythm from an accident, so both readings pass.
-    plain = _around(line.value, line)
-    return weekly.reaching(plain.lower, plain.upper)
+    usual = _around(line.value + median(offsets or [0]), line)
+    if len(offsets) < _WEEKS_TO_TRUST:
+        # One or two weeks cannot tell a rhythm from an accident, so both readings pass.
+        plain = _around(line.value, line)
+        usual = usual.reaching(plain.lower, plain.upper)
+    recent = [point.value for point in points[-WINDOW:]]
+    return _clear_of_zero(usual, recent, [points[place].value for place in places])
+
+
+def _clear_of_zero(usual: Range, recent: Sequence[float], same_time: Sequence[float]) -> Range:
+    """A noisy metric's margin may reach zero, though its values have never come near that."""
+    sign = math.copysign(1, usual.centre)
+    low = sorted(sign * value for value in recent)[len(recent) // 10]
+    weekly = median_low([sign * value for value in same_time] or [low])
+    edge = _NEXT_TO_NOTHING * min(low, weekly, abs(usual.centre))
+    if edge <= 0:
+        return usual
+    if sign > 0:
+        return replace(usual, lower=max(usual.lower, edge))
+    return replace(usual, upper=min(usual.upper, -edge))
 
 
 def _around(centre: float, line: _Line) -> Range:

@@ -40,6 +40,9 @@ class CheckEvaluation:
     cause: LakanaError | None = None
     """Why it could not run. Unlike `error`, it may quote data."""
     finished_at: datetime = field(default_factory=clock.now)
+    value: str | None = None
+    """What a check of one figure measured. Unlike `note`, it tells of the data."""
+    expected: str | None = None
 
     @property
     def stops_the_task(self) -> bool:
@@ -67,11 +70,11 @@ def is_tolerated(tolerance: Tolerance, failing: int, total: int) -> bool:
     return failing <= tolerance.amount
 
 
-def judge(check: Check, failing: int, total: int) -> CheckEvaluation:
-    """`total` is the number of rows that a tolerance in percent is taken of."""
+def judge(check: Check, failing: int, total: int, rows: int | None = None) -> CheckEvaluation:
+    """A tolerance in percent is taken of `total`, and held against `rows` if they are given."""
     if not failing:
         return CheckEvaluation(check, Outcome.PASSED, 0)
-    if check.tolerate and is_tolerated(check.tolerate, failing, total):
+    if check.tolerate and is_tolerated(check.tolerate, rows or failing, total):
         limit = f"{check.tolerate.amount:g}{'%' * check.tolerate.is_percent}"
         return CheckEvaluation(
             check, Outcome.WARNED, failing, note=f"within the tolerance of {limit}"

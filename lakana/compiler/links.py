@@ -102,7 +102,7 @@ def sound_checks(manifest: Manifest, unread: str, problems: list[Problem]) -> tu
         if first := sound.get(names.key(check.full_name)):
             fault = f"{check.full_name} is also defined at {first.path}:{first.line}. Rename one."
         elif counts[table] == layout.MAX_CHECKS_ON_A_TABLE + 1:
-            fault = f"{check.table} has over {layout.MAX_CHECKS_ON_A_TABLE} checks. Combine some."
+            fault = f"{check.table} has over {layout.MAX_CHECKS_ON_A_TABLE:,} checks. Combine some."
         elif table in built:
             fault = materialization_of(built[table]).check_problem(check)
         elif table.removesuffix(names.QUARANTINE_SUFFIX) in built:

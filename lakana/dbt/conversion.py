@@ -17,9 +17,9 @@ from lakana.dbt.manifest import Manifest, Node
 from lakana.dbt.relations import Relations, file_safe, is_outside_file
 from lakana.dbt.translation import dialect_of
 from lakana.errors import ValidationError
+from lakana.project.layout import MAX_CHECKS_ON_A_TABLE
 from lakana.records import Record
 
-_MAX_CHECKS = 50
 _IGNORED_SETTINGS = (
     *("pre-hook", "post-hook", "sql_header", "grants", "partition_by", "incremental_predicates"),
     *("merge_update_columns", "merge_exclude_columns"),
@@ -141,8 +141,8 @@ class Conversion:
                 losses.append(f"Its model is ephemeral, so it is a check of {table}.")
         elif table not in self.assets and table not in self.inputs:
             raise CannotCarry(f"No model reads {table}, so the project cannot check it.")
-        if len(self.checks[table]) == _MAX_CHECKS:
-            raise CannotCarry(f"{table} has {_MAX_CHECKS} checks already. Combine some.")
+        if len(self.checks[table]) == MAX_CHECKS_ON_A_TABLE:
+            raise CannotCarry(f"{table} has too many checks already. Combine some.")
         name = file_safe(node.name)
         while names.key(name) in map(names.key, self.checks[table]):
             name += "_"

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -21,7 +22,7 @@ from lakana.external.iceberg_folders import BadTable
 from lakana.materializations.registry import materialization_of
 from lakana.project import graph
 from lakana.project.layout import CHECKS
-from lakana.project.manifest import Asset, Manifest
+from lakana.project.manifest import Asset, Check, Manifest
 from lakana.project.problems import Problem
 from lakana.query.reader import Reader
 from lakana.results.access import Action
@@ -68,7 +69,7 @@ class _Binder:
             if not asset.query or self._is_knowable(asset.query):
                 with self._reporting(asset.path, asset.query):
                     self._asset(asset)
-        for check in self.project.checks:
+        for check in self._not_bound_together():
             declared_at = None if check.path.startswith(CHECKS + "/") else check.line
             if self._is_knowable(check.query):
                 with self._reporting(check.path, check.query, declared_at):
@@ -78,6 +79,21 @@ class _Binder:
             if asset.path not in faulty:
                 found = builder_of(asset).problems(self._reader(), self.project, asset)
                 self.problems += [problem for problem in found if problem.path not in faulty]
+
+    def _not_bound_together(self) -> list[Check]:
+        """A table's tests of single rows are bound as one query, and alone only if that fails."""
+        tests: defaultdict[str, list[Check]] = defaultdict(list)
+        for check in self.project.checks:
+            if check.row_test and len(check.query.tables) == 1 and self._is_knowable(check.query):
+                tests[check.table].append(check)
+        bound: set[str] = set()
+        for table, checks in tests.items():
+            with suppress(LakanaError):
+                rows = self.session.use(self._reader().table(table).plan)
+                listed = ", ".join(check.row_test or "" for check in checks)
+                self.session.describe(f"{rows} WHERE false IN ({listed})")
+                bound.update(check.full_name for check in checks)
+        return [check for check in self.project.checks if check.full_name not in bound]
 
     def _ask_catalogs(self) -> None:
         """A catalog that does not answer here may answer the worker, so that is no problem."""

@@ -15,7 +15,7 @@ MAX_DATA_BYTES = 64 * MIB
 MAX_PROJECT_BYTES = 160 * MIB
 MAX_FILES = 120_000
 MAX_ASSETS = 2_000
-MAX_CHECKS_ON_A_TABLE = 50
+MAX_CHECKS_ON_A_TABLE = 1_000
 
 _LITTER = re.compile(
     r"(?:^|/)(?:__pycache__/|__MACOSX/|\.ipynb_checkpoints/|\._|\.#|~\$|\.~lock"

@@ -113,7 +113,11 @@ REFUSALS = [
     ({C: sql("on_failure: quarantine", "FROM s.t")}, f"{C}:2", "one row at a time"),
     ({C: sql("tolerate: 101%", "FROM s.t")}, f"{C}:2", "100%"),
     ({C: "FROM s.t"} | declared("{not_null: id}"), f"{C}:1", "also defined"),
-    ({f"checks/s/t/{n:02}.sql": "FROM s.t" for n in range(51)}, "checks/s/t/50.sql:1", "50 checks"),
+    (
+        {f"checks/s/t/{n:04}.sql": "FROM s.t" for n in range(1001)},
+        "checks/s/t/1000.sql:1",
+        "1,000 checks",
+    ),
     (declared("{not_null: id, on_failure: keep}", INCREMENTAL), f"{T}:3", "incremental"),
     (declared("{not_null: id, on_failure: keep}", "materialize: view"), f"{T}:3", "view"),
     (declared("{not_null: id, on_failure: quarantine}", "materialize: view"), f"{T}:3", "view"),
