@@ -1,11 +1,8 @@
 """A direct connection: it finds the lake, says who is calling, and audits every refusal."""
 
 import os
-import shutil
-import tempfile
-import weakref
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +17,8 @@ from lakana.access.scope import Checkout, Scope
 from lakana.errors import LakanaError, PermissionDenied, ValidationError
 from lakana.lake.lake import DEFAULT_ENVIRONMENT, Lake
 from lakana.project import locate
+from lakana.storage import reserve
+from lakana.storage.scratch import Scratch
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,11 @@ class Operation:
     def name(self) -> str:
         """As the audit log and the OpenAPI document have it, such as `tables.get`."""
         return self.function.__qualname__.lower().replace("._", ".")
+
+    @property
+    def frees_space(self) -> bool:
+        """Whether it lets go of files, and so must work on a full disk."""
+        return self.method == "DELETE" or self.name in ("maintenance.run", "runs.cancel")
 
 
 class Connection:
@@ -53,13 +57,12 @@ class Connection:
     @cached_property
     def scratch(self) -> Path:
         """A folder for uploads and downloads, which lasts as long as the connection."""
-        folder = tempfile.mkdtemp(prefix="lakana-")
-        self._remove_scratch = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        return Path(folder)
+        self._scratch = Scratch()
+        return self._scratch.path
 
     def close(self) -> None:
         if self.__dict__.pop("scratch", None):
-            self._remove_scratch()
+            self._scratch.close()
 
     @cached_property
     def project_root(self) -> Path | None:
@@ -110,7 +113,8 @@ class Connection:
     def call(self, operation: Operation, resource: object, *args: Any, **kwargs: Any) -> Any:
         in_environment = "{environment}" in operation.path
         try:
-            result = operation.function(resource, *args, **kwargs)
+            with reserve.spending() if operation.frees_space else nullcontext():
+                result = operation.function(resource, *args, **kwargs)
         except PermissionDenied as refusal:
             given = args[0] if args else kwargs.get("environment")
             name = (given or self.environment) if in_environment else None

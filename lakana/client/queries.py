@@ -6,6 +6,7 @@ from lakana.checks import failing_rows
 from lakana.client.operation import IN_ENVIRONMENT, Resource, operation
 from lakana.query import queries, running
 from lakana.results.tables import RunningQuery
+from lakana.storage import patience
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -24,7 +25,8 @@ class Queries(Resource):
         timeout: float | None = None,
     ) -> "pa.RecordBatchReader":
         """Run one read-only query, with all its tables read at one commit."""
-        scope = self._connection.scope(environment, may_be_new=True)
+        with patience.within(timeout):
+            scope = self._connection.scope(environment, may_be_new=True)
         parsed = queries.parsed(scope, query)
         return queries.stream(
             scope,

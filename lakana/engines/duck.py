@@ -1,10 +1,8 @@
 """Running plans on DuckDB: the databases of one query or run, and each thread's session."""
 
-import shutil
-import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,9 +12,11 @@ from lakana import clock
 from lakana.engines import failures
 from lakana.engines.plan import Plan
 from lakana.engines.sandbox import Catalog, Database, Reach
-from lakana.engines.watchdog import Watchdog
+from lakana.engines.watchdog import Watchdog, start_thread
 from lakana.settings import Settings
 from lakana.sql import quoting
+from lakana.storage.folder import explained
+from lakana.storage.scratch import Scratch
 from lakana.tables import types
 from lakana.tables.scan import Scan
 
@@ -33,9 +33,11 @@ class Engine:
 
     def __init__(self, settings: Settings, folders: Iterable[str] = (), shares: int = 1) -> None:
         self.settings, self._shares = settings, shares
-        self._root = Path(tempfile.mkdtemp(prefix="lakana-")).resolve()
+        self._folder = Scratch()
+        self._root = self._folder.path
         self.scratch = self._root / "shared"
-        self.scratch.mkdir()
+        with explained(str(self.scratch)):
+            self.scratch.mkdir()
         self.copies: dict[str, str] = {}
         """Local copies of files that this process wrote for S3."""
         self._copied_bytes = 0
@@ -52,7 +54,7 @@ class Engine:
 
     def close(self) -> None:
         self._shared, self._idle = None, []
-        shutil.rmtree(self._root, ignore_errors=True)
+        self._folder.close()
 
     def private_path(self, suffix: str = "") -> Path:
         """A new name outside `scratch`, for what only plans that list it may read."""
@@ -118,7 +120,9 @@ class Session:
 
     def close(self) -> None:
         catalog, self._catalog = self._catalog, None
-        if catalog:
+        if catalog and self.watchdog.has_given_up:
+            start_thread(catalog.close)  # It would wait for a query that ignores its interrupt.
+        elif catalog:
             catalog.close()
 
     def pass_on(self) -> None:
@@ -179,10 +183,11 @@ class Session:
     @contextmanager
     def guarded(self) -> Iterator[None]:
         """Around any use of `connection`: it can be interrupted, and raises Lakana's errors."""
+        filesystem = self._catalog and self._catalog.database.filesystem
+        reading = filesystem.used_by(self.watchdog.reason) if filesystem else nullcontext()
         try:
-            with self.watchdog.interruptible(self.connection.interrupt):
+            with self.watchdog.interruptible(self.connection.interrupt), reading:
                 yield
         except (duckdb.Error, OSError) as error:
             self.watchdog.check()
-            is_remote = bool(self._catalog and self._catalog.database.filesystem)
-            raise failures.translate(error, is_remote) from error
+            raise failures.translate(error, is_remote=bool(filesystem)) from error

@@ -2,11 +2,12 @@
 
 import json
 import re
+import tempfile
 
 import duckdb
 
 from lakana.errors import LakanaError, QueryFailed, Unavailable
-from lakana.storage import Missing
+from lakana.storage import DiskFull, Missing
 
 _BEFORE_ANY_ROW = (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException)
 
@@ -34,6 +35,12 @@ def translate(error: Exception, is_remote: bool) -> LakanaError:
     # DuckDB takes a file that it may read but cannot find for a folder, which it may not list.
     if missing := re.search(r'Cannot access file "(.*/data/.*)/\*\*/\*\.parquet"', message):
         return Missing(re.sub(r"\[(.)\]", r"\1", missing[1]))
+    is_outside_the_data = isinstance(error, duckdb.IOException | duckdb.OutOfMemoryException)
+    if is_outside_the_data and re.search("max_temp_directory_size|duckdb_temp_.*No space", message):
+        return DiskFull(
+            f"The temporary folder {tempfile.gettempdir()} has no room for what the query spills. "
+            "Free some space, set TMPDIR to a larger disk, or raise LAKANA_QUERY_LIMITS__MEMORY."
+        )
     if isinstance(error, duckdb.IOException) or message.startswith("IO Error"):
         if missing := re.search(
             r'(?:match the pattern|open file) "(.*?/data/\d{13}-.*?)"', message
@@ -41,6 +48,8 @@ def translate(error: Exception, is_remote: bool) -> LakanaError:
             return Missing(re.sub(r"\[(.)\]", r"\1", missing[1]))
         if wrapped := re.search(r'"exception_message":(".*?[^\\]"),', message):
             message = json.loads(wrapped[1])
+        if re.search("No space left on device|Dis[ck] quota exceeded", message):
+            return DiskFull(f"{message}. Free some space, then try again.")
         if "No files found" not in message:
             return Unavailable(f"{message}. Check the disk, then try again.")
         return EngineError(f"{message}. Check the path.")

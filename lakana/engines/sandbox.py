@@ -114,7 +114,8 @@ class Catalog:
     def close(self) -> None:
         with suppress(duckdb.Error):
             self.connection.execute(f"USE memory; DETACH {self._name}")
-        self.connection.close()
+        with suppress(duckdb.Error):  # One that a given-up query still uses closes as that ends.
+            self.connection.close()
 
 
 def _key(parts: tuple[str, ...]) -> bytes:

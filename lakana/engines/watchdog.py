@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from lakana import durations
 from lakana.errors import LakanaError, QueryFailed
+from lakana.storage import patience
 
 T = TypeVar("T")
 TICK = 0.1
@@ -39,6 +40,8 @@ class Watchdog:
         self._stopped: LakanaError | None = None
         self._overdue_since: float | None = None
         self._lock = threading.Lock()
+        self.has_given_up = False
+        """The work ignored its interrupts, and may still be running."""
 
     @contextmanager
     def limit(self, seconds: float | None) -> Iterator[None]:
@@ -90,11 +93,17 @@ class Watchdog:
         if time.monotonic() - self._overdue_since <= self._grace:
             return None
         self.stop(reason)
+        self.has_given_up = True
         return reason
+
+    def start(self, work: Callable[[], T]) -> Future[T]:
+        """Begin the work on a thread. Once it must not go on, it waits for no storage."""
+        with patience.hurried_by(self.reason):
+            return start_thread(work)
 
     def run(self, work: Callable[[], T]) -> T:
         """Do the work on a thread, and watch it from this one."""
-        outcome = start_thread(work)
+        outcome = self.start(work)
         try:
             self._wait(outcome)
         except (KeyboardInterrupt, SystemExit):

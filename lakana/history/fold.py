@@ -8,7 +8,6 @@ import logging
 import threading
 import uuid
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -26,6 +25,7 @@ from lakana.lake.lake import Lake
 from lakana.lake.log import Log
 from lakana.lake.state import Keyspace, State, Transaction
 from lakana.settings import Settings
+from lakana.storage import patience
 from lakana.tables import change, manifests, metadata, staging
 from lakana.tables.change import Change
 from lakana.tables.manifests import DataFile
@@ -103,7 +103,7 @@ def fold(
     from lakana.engines.failures import without_data
 
     stage = staging.new_stage(state)
-    with ThreadPoolExecutor(len(names)) as pool:
+    with patience.pool(len(names)) as pool:
         work = {
             name: pool.submit(_stage, engine, state, folder_of(log), stage, name, rewrite.get(name))
             for name in names
@@ -145,7 +145,7 @@ def fold(
     except CommitConflict:
         lake.delete(files)
         return False
-    with ThreadPoolExecutor(1) as pool, suppress(LakanaError):
+    with patience.pool(1) as pool, suppress(LakanaError):
         pool.submit(log.write_head)
         lake.delete(location for table in staged for location in table.garbage)
     for name in failed.keys() & rewrite.keys():

@@ -12,6 +12,7 @@ from lakana.errors import Conflict, LakanaError, NotFound, ValidationError
 from lakana.lake.log import Log
 from lakana.lake.state import Keyspace, State, Transaction
 from lakana.records import Stored
+from lakana.storage import reserve
 
 FORMAT = 1
 DEFAULT_ENVIRONMENT = "dev"
@@ -105,6 +106,7 @@ class Lake:
                 transaction.put(ENVIRONMENTS, DEFAULT_ENVIRONMENT, dev)
 
         self.log.commit(first_entry)
+        self.require_writable()
 
     def environment(self, name: str) -> Environment:
         """The environment, by the lake-wide state as last seen."""
@@ -157,6 +159,8 @@ class Lake:
                 f"This lake was made at {identity.root}, and its tables' paths point there, so it "
                 f"cannot be changed at {self.root}. Move it back, or start a new lake."
             )
+        if identity and not storage.is_remote(self.root):
+            reserve.keep(self.root)
 
     def _check_format(self, state: State) -> None:
         identity = state.get(IDENTITY)

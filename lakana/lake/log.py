@@ -216,12 +216,11 @@ class Log:
             try:
                 if self._store.create(self.entry_location(number), data):
                     return entry
-            except Unavailable as error:
-                fault = error
             except LakanaError as error:
-                if attempt == 0:
+                has_failed = not isinstance(error, Unavailable) or type(error) is storage.DiskFull
+                if has_failed and attempt == 0:  # else this try or an earlier one may have landed
                     raise
-                fault = error  # This try surely failed, but an earlier one may have landed.
+                fault = error
             try:
                 if winner := self._read_entry(number):
                     return winner

@@ -1,5 +1,6 @@
 """`table maintain`: the steps in their order, the time limit, and the record of what was done."""
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
@@ -15,6 +16,7 @@ from lakana.maintenance.call import Call, OutOfTime, Tally
 from lakana.results.access import Action
 from lakana.results.maintenance import MaintainedTable, MaintenanceRun
 from lakana.results.maintenance import MaintenanceStatus as Status
+from lakana.storage import DiskFull
 from lakana.tables.entries import TABLES, TableEntry
 
 _RESUME_AFTER = Keyspace("maintenance_cursor", str)
@@ -138,6 +140,12 @@ def _persist(call: Call, tally: Tally, step: Callable[[Call, Tally], None]) -> N
         try:
             step(call, tally)
             break
+        except DiskFull as error:  # The deleting must go on, as it may make the room.
+            name = tally.entry and tally.entry.name
+            logging.getLogger("lakana").warning(
+                "A step on %s was left out for lack of room. %s", name, error
+            )
+            break
         except LakanaError:
             if attempt == _TRIES or log.refresh().position == position:
                 raise
@@ -151,7 +159,8 @@ def _the_rest(call: Call, tally: Tally) -> None:
     call.say("clearing deleted tables and old history")
     if not call.dry_run:
         log.commit(logs.release_runless_holds)
-        reads.sweep(scope)
+        with suppress(DiskFull):
+            reads.sweep(scope)
     collector = orphans.Collector(call)
     collector.clear_deleted_tables(tally)
     collector.clear_system_tables(log, collector.cutoff, tally)

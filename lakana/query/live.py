@@ -1,7 +1,6 @@
 """The rows of the system tables that are made from the log's present state when read."""
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 
 from lakana import names
 from lakana.access.scope import Scope
@@ -9,6 +8,7 @@ from lakana.history import deployments
 from lakana.history.deployments import DEPLOYMENTS
 from lakana.project.manifest import Manifest
 from lakana.results.tables import TableKind
+from lakana.storage import patience
 from lakana.tables.entries import TABLES, TableEntry
 
 Rows = Iterable[dict[str, object]]
@@ -37,7 +37,7 @@ def tables(scope: Scope) -> Rows:
 
 def columns(scope: Scope) -> Rows:
     readable = scope.readable_tables()
-    with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
+    with patience.pool(_READS_AT_ONCE) as pool:
         described = list(pool.map(TableEntry.columns, readable))
     for entry, own in zip(readable, described, strict=True):
         for position, column in enumerate(own, start=1):

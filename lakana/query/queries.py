@@ -12,7 +12,7 @@ from lakana.access.scope import Scope
 from lakana.engines.duck import Engine
 from lakana.engines.plan import Plan
 from lakana.engines.watchdog import TimedOut, Watchdog
-from lakana.errors import LakanaError, ValidationError
+from lakana.errors import LakanaError, TooLarge, ValidationError
 from lakana.history import events, fold
 from lakana.query import running
 from lakana.query.reader import Reader, Reading
@@ -20,6 +20,7 @@ from lakana.results.access import Action
 from lakana.sql import quoting
 from lakana.sql.parse import QueryRefused, analysis, parse
 from lakana.sql.query import Form, Query
+from lakana.storage import patience
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -95,6 +96,20 @@ def count(scope: Scope, reading: Reading) -> None:
         fold.fold_if_due(lake, log, scope.settings)
 
 
+def _as_arrow(relation: Any, size: int) -> Any:
+    import pyarrow as pa
+
+    try:
+        return relation.to_arrow_reader(size)
+    except pa.ArrowInvalid as error:
+        if "Recursion level" not in str(error):
+            raise
+        raise TooLarge(
+            "A column of the result is nested too deeply for Arrow. Select a part of it, or give "
+            "it as text with to_json()."
+        ) from None
+
+
 def _batches(
     scope: Scope, read: Callable[[Reader], Reading], text: str, max_rows: int | None, seconds: float
 ) -> Iterator[Any]:
@@ -124,7 +139,7 @@ def _batches(
             sql = session.use(reading.plan)
             with session.guarded():
                 size = min(_BATCH_ROWS, max_rows or _BATCH_ROWS)
-                return reading, session.connection.sql(sql).to_arrow_reader(size)
+                return reading, _as_arrow(session.connection.sql(sql), size)
 
         def fetch() -> Any:
             with session.guarded():
@@ -139,4 +154,5 @@ def _batches(
             given += len(batch)
             yield batch
             batch = None if given == max_rows else watched(fetch)
-    count(scope, reading)
+    with patience.within(left):
+        count(scope, reading)

@@ -26,6 +26,7 @@ from lakana.runs import failures, lifecycle, task_results
 from lakana.runs import task as performing
 from lakana.runs.ready_queue import ReadyQueue
 from lakana.runs.task_results import TaskResult
+from lakana.storage import patience
 from lakana.tables.staging import CommitConflict
 
 T = TypeVar("T")
@@ -121,7 +122,7 @@ class Executor:
             with attempt.session:
                 return performing.perform(attempt)
 
-        outcome = start_thread(work)
+        outcome = watchdog.start(work)
         self._running[outcome] = attempt
         outcome.add_done_callback(self._finished.put)
 
@@ -259,9 +260,13 @@ class Executor:
 
     def _commit(self, decide: Decision[T]) -> T:
         """For decisions that may be repeated. If storage stays down, the lease lapses."""
+        began = time.monotonic()
         for pause in (0.2, 1, 3):
-            with suppress(Unavailable):
+            try:
                 return self._log.commit(decide)
+            except Unavailable:
+                if patience.is_hurried() or time.monotonic() - began > patience.RETRY_SECONDS:
+                    raise
             time.sleep(pause)
         return self._log.commit(decide)
 

@@ -5,11 +5,11 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from lakana import clock, durations
 from lakana.access.scope import Scope
-from lakana.errors import Conflict
+from lakana.errors import Conflict, LakanaError
 from lakana.history import runs
 from lakana.history.notifications import NOTIFICATIONS
 from lakana.history.runs import LEASES, RUNS, Claim, Lease, LeaseLost, RunEntry
@@ -29,18 +29,35 @@ def execute(scope: Scope, run: RunEntry, progress: Callable[[Task], None] | None
     """
     log, seconds = scope.environment.log, scope.settings.run__lease_seconds
     control = Control(progress, expects_successor=False)
-    with signals.setting(control.hand_back, signals.ENDING) as received:
+    with signals.setting(control.hand_back, signals.ENDING) as received, ExitStack() as present:
+
+        def show(claim: Claim) -> None:
+            def is_held() -> bool:
+                lease = log.state.get(LEASES, run.id)
+                return bool(lease and lease.held and lease.epoch == claim.epoch)
+
+            present.close()
+            present.enter_context(presence.shown(run.id, claim.epoch, is_held))
+
         try:
             waiting = log.commit(lambda transaction: lifecycle.create(transaction, run, seconds))
+            show(waiting)
             with suppress(LeaseLost):
                 if claim := _wait_for_turn(scope, waiting, control.hand_back):
-                    with presence.shown(run.id, claim.epoch):
-                        turns.execute(scope, claim, control)
+                    show(claim)
+                    turns.execute(scope, claim, control)
                 else:
                     _cancel(scope, run)
         except KeyboardInterrupt:
-            _cancel(scope, run)
+            try:
+                _cancel(scope, run)
+            except LakanaError as error:
+                _logger.warning("The run %s could not be cancelled. %s", run.id, error)
             raise
+        except LakanaError as error:
+            if not received:
+                raise
+            _logger.warning("%s", error)
     if received:
         try:
             if log.state.get(RUNS, run.id):

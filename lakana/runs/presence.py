@@ -7,27 +7,24 @@ is neither reused nor mistaken across containers. With no file, only the lease t
 import fcntl
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from lakana.errors import Unavailable
-
 
 @contextmanager
-def shown(run_id: str, epoch: int) -> Iterator[None]:
+def shown(run_id: str, epoch: int, is_held: Callable[[], bool]) -> Iterator[None]:
+    """If the run `is_held` even at the end, it could not be ended, and the next finds it dead."""
     with ExitStack() as stack:
         with suppress(OSError), tempfile.NamedTemporaryFile(prefix="lakana-") as draft:
             lock = stack.enter_context(open(draft.name, "rb+"))
             fcntl.flock(lock, fcntl.LOCK_EX)
             os.link(draft.name, _path(run_id, epoch))  # so it is never seen before it is locked
-        with ExitStack() as ending:
-            ending.callback(forget, run_id, epoch)
-            try:
-                yield
-            except Unavailable:
-                ending.pop_all()  # The run could not be ended, so the next one is to find it dead.
-                raise
+        try:
+            yield
+        finally:
+            if not is_held():
+                forget(run_id, epoch)
 
 
 def has_died(run_id: str, epoch: int) -> bool:

@@ -5,9 +5,18 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
+from lakana.storage import patience
+
 # Windows has no SIGHUP.
 ENDING = tuple(each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP"))
-_UNHANDLED = (signal.SIG_DFL, signal.default_int_handler)
+
+
+def _interrupt(*_: object) -> None:
+    patience.ENDING.set()
+    raise KeyboardInterrupt
+
+
+_UNHANDLED = (signal.SIG_DFL, signal.default_int_handler, _interrupt)
 
 
 class Unwinding:
@@ -19,10 +28,13 @@ class Unwinding:
         for number in ENDING:
             if signal.getsignal(number) in _UNHANDLED:
                 signal.signal(number, self)
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, _interrupt)
 
     def __call__(self, number: int, _: object) -> None:
         self.received = number
         _expect_another(number)
+        patience.ENDING.set()
         self._first()
         raise SystemExit(128 + number)
 
@@ -44,6 +56,7 @@ def _expect_another(number: int) -> None:
 def setting(stop: threading.Event, numbers: Iterable[int]) -> Iterator[list[int]]:
     """The first signal sets `stop`, and joins the list. A second one ends the process at once.
 
+    Either that or Ctrl-C ends the waiting for storage that does not answer.
     One that the program ignores or handles itself, as under nohup, is left to it.
     """
     received: list[int] = []
@@ -51,10 +64,18 @@ def setting(stop: threading.Event, numbers: Iterable[int]) -> Iterator[list[int]
     def handle(number: int, _: object) -> None:
         received.append(number)
         _expect_another(number)
+        patience.ENDING.set()
         stop.set()
 
     with ExitStack() as stack:
-        for number in numbers if threading.current_thread() is threading.main_thread() else ():
-            if (handler := signal.getsignal(number)) in _UNHANDLED or type(handler) is Unwinding:
-                stack.callback(signal.signal, number, signal.signal(number, handle))
+        if threading.current_thread() is threading.main_thread():
+            if signal.getsignal(signal.SIGINT) is not _interrupt:  # else the process is a command
+                stack.callback(patience.ENDING.clear)
+            if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+                stack.callback(
+                    signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, _interrupt)
+                )
+            for number in numbers:
+                if (old := signal.getsignal(number)) in _UNHANDLED or type(old) is Unwinding:
+                    stack.callback(signal.signal, number, signal.signal(number, handle))
         yield received

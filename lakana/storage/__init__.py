@@ -10,9 +10,9 @@ from typing import cast
 
 from lakana.records import Record
 from lakana.storage.folder import FolderStore
-from lakana.storage.store import Listed, Missing, ObjectStore, Refused, Store
+from lakana.storage.store import DiskFull, Listed, Missing, ObjectStore, Refused, Store
 
-__all__ = ["Listed", "Missing", "Refused", "Store"]
+__all__ = ["DiskFull", "Listed", "Missing", "Refused", "Store"]
 
 
 class Scheme(Record, frozen=True):

@@ -16,6 +16,7 @@ from fsspec.utils import glob_translate
 
 from lakana import storage
 from lakana.errors import LakanaError, NotFound
+from lakana.storage import patience
 from lakana.storage.store import Missing, ObjectStore, Refused, Version
 
 SMALL_BYTES = 2**20
@@ -57,6 +58,7 @@ class ObjectFilesystem(AbstractFileSystem):  # type: ignore[misc]
         self._stores: dict[str, ObjectStore] = {}
         self._known: dict[str, Version] = {}
         self._opened: dict[str, Version] = {}
+        self._users: list[patience.Urge] = []
         kept: LRUCache[Any, bytes] = LRUCache(_KEPT_BYTES, getsizeof=len)
         self._whole = cached(kept, condition=threading.Condition())(self._range)
 
@@ -64,8 +66,17 @@ class ObjectFilesystem(AbstractFileSystem):  # type: ignore[misc]
         """Take these files as existing, of these sizes and never changing."""
         self._known.update({path: Version(size, _LONG_AGO) for path, size in sizes.items()})
 
+    @contextmanager
+    def used_by(self, urge: patience.Urge) -> Iterator[None]:
+        """Around a query. No read says whose it is, so reads hurry once all the queries do."""
+        self._users.append(urge)
+        try:
+            yield
+        finally:
+            self._users.remove(urge)
+
     def open(self, path: str, mode: str = "rb", **_: object) -> io.RawIOBase:
-        with _through_duckdb():
+        with self._serving():
             if mode != "rb":
                 raise Refused(f"A query cannot write to {path}. Make its result a table instead.")
             if (version := self._known.get(path)) is None:
@@ -79,7 +90,7 @@ class ObjectFilesystem(AbstractFileSystem):  # type: ignore[misc]
         return self._version(path).modified_at
 
     def isfile(self, path: str) -> bool:
-        with _through_duckdb():
+        with self._serving():
             try:
                 return bool(self._known.get(path) or self._store(path).version(path))
             except Missing:
@@ -93,9 +104,17 @@ class ObjectFilesystem(AbstractFileSystem):  # type: ignore[misc]
         if glob.escape(literal) == path:
             return [literal]
         matches = re.compile(glob_translate(path)).match
-        with _through_duckdb():
+        with self._serving():
             listed = self._store(path).starting_with(re.split(r"[*?[]", path)[0])
             return sorted(file.location for file in listed if matches(file.location))
+
+    @contextmanager
+    def _serving(self) -> Iterator[None]:
+        def all_hurry() -> bool:
+            return bool(users := list(self._users)) and all(urge() for urge in users)
+
+        with _through_duckdb(), patience.hurried_by(all_hurry):
+            yield
 
     def _store(self, path: str) -> ObjectStore:
         scheme = path.partition(":")[0]
@@ -105,7 +124,7 @@ class ObjectFilesystem(AbstractFileSystem):  # type: ignore[misc]
         return self._store(path).get_range(path, start, stop, tag)
 
     def _version(self, path: str) -> Version:
-        with _through_duckdb():
+        with self._serving():
             return self._known.get(path) or self._opened.get(path) or self._look_up(path)
 
     def _look_up(self, path: str) -> Version:
@@ -115,7 +134,7 @@ class ObjectFilesystem(AbstractFileSystem):  # type: ignore[misc]
             raise NotFound(f"There is no file {path}. Check the path.") from None
 
     def _read(self, path: str, version: Version, start: int, stop: int) -> bytes:
-        with _through_duckdb():
+        with self._serving():
             if version.size <= SMALL_BYTES:
                 data = self._whole(path, 0, version.size, version.tag)[start:stop]
             else:

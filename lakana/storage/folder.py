@@ -10,7 +10,10 @@ from pathlib import Path
 
 from lakana import clock
 from lakana.errors import LakanaError, Unavailable, ValidationError
-from lakana.storage.store import Listed, Missing, Refused
+from lakana.storage import reserve
+from lakana.storage.store import DiskFull, Listed, Missing, Refused
+
+_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 class FolderStore:
@@ -103,6 +106,8 @@ def explained(location: str) -> Iterator[None]:
         yield
     except OSError as error:
         cause = f"Cannot use {location}: {error.strerror or error}."
+        if error.errno in _FULL:
+            raise DiskFull(f"{cause} Free some space, then try again.") from error
         if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
             raise Refused(f"{cause} Check the folder's permissions.") from error
         if error.errno in (errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG, errno.ENOENT):
@@ -122,11 +127,19 @@ def _draft(location: str, data: bytes) -> Iterator[str]:
 
 
 def _write(location: str, data: bytes) -> None:
-    make_folder(os.path.dirname(location))
-    with open(location, "wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
+    while True:
+        try:
+            make_folder(os.path.dirname(location))
+            with open(location, "wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            return
+        except OSError as error:
+            with suppress(OSError):
+                os.unlink(location)
+            if error.errno not in _FULL or not reserve.spend(location, len(data)):
+                raise
 
 
 def sync(path: str | Path) -> None:

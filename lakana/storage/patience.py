@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -30,28 +30,29 @@ class Passing(Unavailable):
     """A fault that the same request may not meet again."""
 
 
-def urges() -> tuple[Urge, ...]:
-    """This thread's reasons to hurry, to hand to another."""
-    return _urges.get()
-
-
 @contextmanager
 def hurried_by(*more: Urge) -> Iterator[None]:
     """Once one of these returns something true, a request that is slow is given up."""
-    token = _urges.set((*urges(), *more))
+    token = _urges.set((*_urges.get(), *more))
     try:
         yield
     finally:
         _urges.reset(token)
 
 
+def within(seconds: float | None) -> AbstractContextManager[None]:
+    """Hurry once that time has passed."""
+    deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
+    return hurried_by(lambda: time.monotonic() > deadline)
+
+
 def is_hurried() -> bool:
-    return ENDING.is_set() or any(urge() for urge in urges())
+    return ENDING.is_set() or any(urge() for urge in _urges.get())
 
 
 def pool(threads: int) -> ThreadPoolExecutor:
     """Its threads hurry when this one does."""
-    return ThreadPoolExecutor(threads, initializer=_urges.set, initargs=(urges(),))
+    return ThreadPoolExecutor(threads, initializer=_urges.set, initargs=(_urges.get(),))
 
 
 class Retries:

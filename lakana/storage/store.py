@@ -10,7 +10,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Protocol
 
-from lakana.errors import AuthenticationError, LakanaError
+from lakana.errors import AuthenticationError, LakanaError, Unavailable
 from lakana.records import Record
 
 
@@ -21,6 +21,10 @@ class Missing(LakanaError):
 
 class Refused(AuthenticationError):
     """The storage does not let these credentials do that."""
+
+
+class DiskFull(Unavailable):
+    """There was no room, so the file was not written."""
 
 
 class Listed(Record, frozen=True):
@@ -43,7 +47,7 @@ class Store(Protocol):
         """Write the file, whole and durably, unless it exists.
 
         Neither False nor `Unavailable` proves that this write did not land: read it to know.
-        Any other error does.
+        `DiskFull` and any other error do.
         """
 
     def replace(self, location: str, data: bytes) -> None:

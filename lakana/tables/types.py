@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from lakana.errors import ValidationError
+from lakana.errors import TooLarge, ValidationError
 from lakana.records import Record
 from lakana.sql import quoting
 from lakana.tables import schema
@@ -11,6 +11,9 @@ from lakana.tables.schema import Field, ListType, MapType, StructType, Type
 
 if TYPE_CHECKING:
     from duckdb.sqltypes import DuckDBPyType
+
+DEEPEST = 48
+"""Arrow takes in no schema past 64 levels, and reads no Parquet past 100, where a list is two."""
 
 _STORED_AS = {
     "boolean": "boolean",
@@ -105,7 +108,15 @@ def conversion(column: Incoming, target: Type) -> str:
     return f"CAST({name} AS {wanted})"
 
 
-def _stored_as(column: str, kind: "DuckDBPyType") -> Type:
+def _stored_as(column: str, kind: "DuckDBPyType", depth: int = 0) -> Type:
+    def inner(part: "DuckDBPyType") -> Type:
+        return _stored_as(column, part, depth + (2 if kind.id == "map" else 1))
+
+    if depth > DEEPEST:
+        raise TooLarge(
+            f"The column {column!r} is nested over {DEEPEST} levels deep, where a map counts as "
+            "two, so it could not be read again. Flatten it, or store it as text with to_json()."
+        )
     if kind.id in _STORED_AS:
         return _STORED_AS[kind.id]
     if kind.id in ("decimal", "list", "array", "map", "struct"):
@@ -114,15 +125,11 @@ def _stored_as(column: str, kind: "DuckDBPyType") -> Type:
             case "decimal":
                 return schema.decimal(parts[0][1], parts[1][1])
             case "list" | "array":
-                return ListType(0, _stored_as(column, parts[0][1]))
+                return ListType(0, inner(parts[0][1]))
             case "map":
-                return MapType(
-                    0, _stored_as(column, parts[0][1]), 0, _stored_as(column, parts[1][1])
-                )
+                return MapType(0, inner(parts[0][1]), 0, inner(parts[1][1]))
             case "struct" if parts:
-                return StructType(
-                    tuple(Field(0, name, False, _stored_as(column, part)) for name, part in parts)
-                )
+                return StructType(tuple(Field(0, name, False, inner(part)) for name, part in parts))
     cast = _CASTS.get(kind.id, "CAST({} AS VARCHAR)").format(quoting.identifier(column))
     raise ValidationError(
         f"The column {column!r} holds the type {kind}, which Iceberg cannot store. Use {cast}."
