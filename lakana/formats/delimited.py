@@ -23,6 +23,7 @@ _TOTAL = r"(?i)^ *(grand |sub)?(totals?|sum|summe|gesamt):? *$"
 _TALLY = f"""CASE WHEN empty THEN 'empty' WHEN c0 BETWEEN '!' AND 'A' THEN NULL
     WHEN regexp_matches(c0, '{_TOTAL}') THEN 'total' END"""
 _WRONG = "error('A row is unlike the first ones.')"
+_DECIMAL_COMMAS = "Numbers were read with a decimal comma. If they are text, give --decimal ."
 _DATUM = re.compile(r"(?!(19|20)\d\d$)-?\d+([.,]\d+)?|\d{4}-\d\d-\d\d.*")
 _TALLIES = {
     "empty": "Rows with no value at all were left out: {}.",
@@ -85,6 +86,11 @@ def _plan(
     commas = any(layout.delimiter == ";" for layout in layouts) and not any(
         Kind.DECIMAL in kinds and Kind.TEXT not in kinds for kinds in seen.found
     )
+    if commas and not options.decimal and _has_decimal_commas(seen.found):
+        if seen.unusual:  # only all the rows can rule out the other reading
+            return _plan(connection, layouts, options, existing, False)
+        load = _plan(connection, layouts, replace(options, decimal=","), existing, False)
+        return replace(load, hints=(_DECIMAL_COMMAS, *load.hints))
     named = {name.lower() for layout in layouts for name in distinct(layout.header)}
     hints = [_TALLIES[mark].format(count) for mark, count in sorted(seen.tallies.items())]
     chosen, casts, untyped = [], [], []
@@ -111,6 +117,14 @@ def _plan(
         rows += " WHERE NOT empty"
     sql = f"SELECT {', '.join(chosen)} FROM {rows}"
     return Load(sql, tuple(hints), tuple(untyped), bool(seen.unusual))
+
+
+def _has_decimal_commas(found: Sequence[Found]) -> bool:
+    """Whether some number can only have one, and no number could be read in two ways."""
+    numbers = [kinds for kinds in found if Kind.TEXT not in kinds]
+    return not any(kinds.keys() & {Kind.POINT_THREE, Kind.GROUPED} for kinds in numbers) and any(
+        "," in kinds[Kind.COMMA].example for kinds in numbers if Kind.COMMA in kinds
+    )
 
 
 def _verified(value: str, cast: str, type_: str, unusual: str) -> str:

@@ -181,6 +181,8 @@ def _malformed(file: File, message: str) -> ValidationError:
     except json.JSONDecodeError as error:
         if "\0" in content[error.pos : error.pos + 2]:
             return file.not_encoded(error.lineno)
+        if content.startswith(("#", "//", "/*", "```"), error.pos):
+            return file.refusal("a comment or a code fence is not JSON. Remove it.", error.lineno)
         return file.refusal(f"not valid JSON: {error.msg}. Correct the file.", error.lineno)
     except RecursionError:
         return file.refusal(_TOO_DEEP)

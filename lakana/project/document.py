@@ -19,6 +19,7 @@ MAX_CHARACTERS = 4_000_000
 _NULLS = ("", "~", "null", "Null", "NULL")
 CURLY_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
 _HINTS = (
+    (re.compile("^ *```"), "Remove the Markdown code fences."),
     (re.compile(r"^ *\t"), "Indent with spaces, not tabs."),
     (re.compile("[\u00a0\u3000]"), "Replace the non-breaking spaces with plain ones."),
     (re.compile(f"[{CURLY_QUOTES}]"), "Replace the curly quotes with straight ones."),

@@ -299,6 +299,8 @@ REFUSED = [
     ({"t.jsonl": ROWS[0] + '\n\n{"id": }\n'}, {}, "t.jsonl:3: not valid JSON"),
     ({"t.jsonl": ROWS[0] + '\n{"id": 2'}, {}, "t.jsonl:2: not valid JSON"),
     ({"t.json": f"[{ROWS[0]},"}, {}, "t.json:1: not valid JSON"),
+    ({"t.csv": "a;b\n1,5;1.234\n"}, {}, "t.csv:2: .*--decimal"),
+    ({"t.jsonl": "# Exported\n" + ROWS[0]}, {}, "t.jsonl:1: a comment"),
     ({"t.json": "[1, 2]"}, {}, "t.json: '1' is not an object"),
     ({"t.jsonl": "\nnull\n".join(ROWS)}, {}, "t.jsonl:2: 'null' is not an object"),
     ({"t.csv": "name\nSmith, Jo\nAl\n"}, {}, "t.csv:2: .*quotes around a value"),
@@ -388,6 +390,13 @@ FILES = {
         "a",
         "VARCHAR",
         ['"x', '"y'],
+    ),
+    "decimal commas": (
+        {"t.csv": "k;v\nx;-19,90\ny;1,234\n"},
+        {},
+        "v",
+        "DECIMAL(18,3)",
+        ["-19.900", "1.234"],
     ),
     "apostrophes": ({"t.csv": "a,b\r\n'x,''y',1\n"}, {"quote": "'"}, "a", "VARCHAR", ["x,'y"]),
     "partitions": (
