@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 from lakana import names
 from lakana.access import choices
 from lakana.client.operation import IN_ENVIRONMENT, Interrupted, Resource, checked_limit, operation
-from lakana.errors import Conflict
+from lakana.errors import Conflict, LakanaError
 from lakana.history import deployments, fold
 from lakana.history.runs import RUNS, RunOptions
 from lakana.inspect import runs
 from lakana.query import history
 from lakana.results.access import Action
 from lakana.results.runs import LogLine, Run, RunStatus, RunSummary, Task
+from lakana.storage import patience
 
 if TYPE_CHECKING:
     from lakana.access.scope import Scope
@@ -88,7 +89,10 @@ class Starter(Resource):
             else:
                 scope.environment.log.commit(lambda transaction: lifecycle.create(transaction, run))
         except KeyboardInterrupt:
-            raise Interrupted(_described(scope.refreshed(), run.id)) from None
+            with suppress(LakanaError), patience.within(0):
+                if (ended := _described(scope.refreshed(), run.id)).status.is_final:
+                    raise Interrupted(ended) from None
+            raise
         return _described(scope.refreshed(), run.id)
 
 

@@ -1,7 +1,6 @@
 """`client.tables`: looking at tables, and writing them by hand."""
 
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +13,8 @@ from lakana.inspect import descriptions
 from lakana.results.comparisons import Lineage, TableDiff
 from lakana.results.health import TableHealth
 from lakana.results.tables import Snapshot, Table, TableSummary, WriteMode, Written
+from lakana.storage import patience
+from lakana.storage.scratch import Scratch
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -140,7 +141,7 @@ class Tables(Resource):
         labels = [
             os.fspath(f) for f in ([files] if isinstance(files, str | os.PathLike) else files)
         ]
-        with tempfile.TemporaryDirectory(prefix="lakana-") as folder:
+        with Scratch() as folder:
             paths = [Path(inputs.fetched(label, Path(folder))) for label in labels]
             _require_each_once(paths, labels)
             return self._load(environment, name, paths, labels, _mode(mode), options)
@@ -158,7 +159,8 @@ class Tables(Resource):
         """Write a query's rows to the table or, with the mode `view`, store the query."""
         from lakana.write import loading
 
-        scope = self._connection.scope(environment, may_be_new=True)
+        with patience.within(timeout):
+            scope = self._connection.scope(environment, may_be_new=True)
         return loading.from_query(scope, name, query, _mode(mode), timeout)
 
     @operation("POST", TABLE + "/restore")

@@ -14,6 +14,7 @@ from lakana import clock, storage
 from lakana.errors import LakanaError, ValidationError
 from lakana.records import Stored
 from lakana.storage.folder import explained
+from lakana.storage.scratch import Scratch
 from lakana.tables.entries import ArtifactVersion
 
 _CHUNK_BYTES = 4 * 2**20
@@ -76,8 +77,8 @@ def locations(latest: ArtifactVersion) -> Iterator[str]:
 def chunks(version: ArtifactVersion) -> Iterator[tuple[str, bytes]]:
     """Each file's path with its content, in one piece or more."""
     for file, location in zip(_index(version).files, _own_locations(version)[1:], strict=True):
-        with tempfile.TemporaryDirectory(prefix="lakana-") as folder:
-            storage.at(location).download(location, copy := Path(folder, "copy"))
+        with Scratch() as folder:
+            storage.at(location).download(location, copy := folder / "copy")
             if _digest(copy) != file.sha256:
                 raise LakanaError(f"{location} is damaged. Restore it from a backup.")
             with copy.open("rb") as content:

@@ -1,7 +1,6 @@
 """A staged version as the DuckDB table `data`. A CSV file is read as the lake would load it."""
 
 import re
-import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from lakana.formats.options import LoadOptions
 from lakana.formats.rules import ISO_DATES, Typed, decide
 from lakana.formats.survey import Column, Found, survey
 from lakana.sql import quoting
+from lakana.storage.scratch import Scratch
 
 _OPTIONS = LoadOptions(skip=0)
 _FRACTIONS = {Kind.DECIMAL, Kind.POINT_THREE, Kind.EXPONENT, Kind.FLOAT_LOOKALIKE}
@@ -31,10 +31,10 @@ class StagedData:
 
     def __init__(self) -> None:
         self.columns: list[str] = []
-        self._spill = tempfile.TemporaryDirectory(prefix="lakana-audit-")
+        self._spill = Scratch()
         self._db = duckdb.connect(
             config={
-                "temp_directory": self._spill.name,
+                "temp_directory": str(self._spill.path),
                 "autoinstall_known_extensions": False,
                 "python_enable_replacements": False,
                 "disabled_optimizers": "type_pushdown",
@@ -50,7 +50,7 @@ class StagedData:
 
     def close(self) -> None:
         self._db.close()
-        self._spill.cleanup()
+        self._spill.close()
 
     def open(self, version_ref: str) -> None:
         path = Path(version_ref).absolute()
@@ -70,7 +70,7 @@ class StagedData:
         valued = self._places(wanted)
         self._loaded = sorted(valued | self._places(for_nulls)) or [0]
         if self._layout:
-            scratch = Path(self._spill.name)
+            scratch = self._spill.path
             delimited.read_through([self._layout], scratch, lambda even: self._read(even, valued))
         else:
             self._db.execute(f"CREATE VIEW staged AS FROM {self._source}")
