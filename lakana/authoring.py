@@ -18,10 +18,19 @@ class _Settings(TypedDict, total=False):
     owner: str
     tags: str | Sequence[str]
     columns: Mapping[str, str]
-    materialize: Literal["table", "incremental"]
+    materialize: Literal["table", "incremental", "history"]
     incremental_key: str
     unique_key: str | Sequence[str]
     lookback: str | float
+    latest_by: str
+    delete_when: str
+    delete_missing: bool
+    replace_by: str | Sequence[str]
+    updated_at: str
+    track: str | Sequence[str]
+    on_missing: Literal["close", "keep"]
+    on_change: Literal["warn", "refuse", "rebuild", "keep"]
+    renamed: Mapping[str, str]
     evolve_schema: bool
     partition_by: str | Sequence[str]
     sort_by: str | Sequence[str]

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from lakana.attempts import Attempt
 from lakana.engines.duck import Session
 from lakana.engines.plan import Plan
+from lakana.errors import ValidationError
 from lakana.project import layout, sql_file, values
 from lakana.project.document import Node
 from lakana.project.manifest import Asset, Check, Manifest
@@ -19,6 +20,10 @@ from lakana.tables.entries import ArtifactVersion
 from lakana.tables.grid import Window
 from lakana.write.batch import Batch, Since, WriteSpec
 from lakana.write.updates import Target
+
+
+class UnknownColumns(ValidationError):
+    """A builder gave no rows, and there is no table whose columns they could have."""
 
 
 class Output(Flag):
@@ -108,6 +113,10 @@ class Builder(ABC):
     def problems(self, reader: Reader, project: Manifest, asset: Asset) -> Iterable[Problem]:
         """What else a deploy can find, once every table whose columns it knows is bound."""
         return ()
+
+    def logic(self, asset: Asset, read: Callable[[str], bytes | None]) -> str | None:
+        """A hash of how it makes rows, which tables store. `read` gives the project's files."""
+        return None
 
     def is_deterministic(self, asset: Asset) -> bool:
         """Whether the same input tables give the same rows, so that a build may be skipped."""

@@ -1,6 +1,6 @@
 """SQL assets: one query, which runs on DuckDB."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from lakana.attempts import Attempt
@@ -10,7 +10,7 @@ from lakana.engines.plan import Plan
 from lakana.project import sql_file, text
 from lakana.project.manifest import Asset, Engine, Language
 from lakana.query.reader import Reader
-from lakana.sql import parse
+from lakana.sql import parse, tokens
 from lakana.sql.query import Query
 from lakana.tables.grid import ANY_WINDOW, Window
 from lakana.write.batch import Batch, conform
@@ -48,6 +48,9 @@ class SqlBuilder(Builder):
     def bind(self, reader: Reader, session: Session, asset: Asset, data: bytes) -> Plan | None:
         is_ours = asset.dialect is Engine.DUCKDB
         return reader.query(query_of(asset)).plan if is_ours else None
+
+    def logic(self, asset: Asset, read: Callable[[str], bytes | None]) -> str | None:
+        return tokens.normalised_hash(asset.query.text) if asset.query else None
 
     def is_deterministic(self, asset: Asset) -> bool:
         return bool(asset.query and not asset.query.volatile and not asset.query.files)

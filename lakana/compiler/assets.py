@@ -14,7 +14,7 @@ from lakana.compiler.config import Config
 from lakana.materializations.registry import MATERIALIZATIONS, materialization_of
 from lakana.project import sql_file, text, values
 from lakana.project.document import Node
-from lakana.project.manifest import DECIDE_THE_ROWS, Asset, Check, Engine
+from lakana.project.manifest import DECIDE_NO_ROWS, DECIDE_THE_ROWS, Asset, Check, Engine
 from lakana.project.problems import Report
 from lakana.settings import Settings
 from lakana.sql.parse import output_names
@@ -82,7 +82,10 @@ def _asset(name: str, path: str, builder: Builder, definition: Definition) -> As
         for key in DECIDE_THE_ROWS
         if key in found and found[key] != getattr(blank, key)
     }
-    fingerprint = text.fingerprint(builder.language, definition.code, deciding | settings)
+    deciding |= {key: value for key, value in settings.items() if key not in DECIDE_NO_ROWS}
+    fingerprint = text.fingerprint(builder.language, definition.code, deciding)
+    if "materialize" in fields and definition.front and definition.front.get("materialize"):
+        fields["materialize"] = str(fields["materialize"])  # see `Asset.is_table_by_default`
     return Asset(name, path, builder.language, fingerprint, **fields, settings=settings)
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from msgspec.structs import asdict
 
 from lakana import names
-from lakana.project.manifest import DECIDE_THE_ROWS, Asset, Check, Manifest
+from lakana.project.manifest import DECIDE_NO_ROWS, DECIDE_THE_ROWS, Asset, Check, Manifest
 from lakana.results.deploys import Changes
 
 _FINGERPRINTED = (
@@ -41,7 +41,8 @@ def compare(old: Manifest | None, new: Manifest) -> Changes:
 
 
 def _metadata(asset: Asset) -> dict[str, object]:
-    return {key: value for key, value in asdict(asset).items() if key not in _FINGERPRINTED}
+    fields = {key: value for key, value in asdict(asset).items() if key not in _FINGERPRINTED}
+    return fields | {key: asset.settings.get(key) for key in DECIDE_NO_ROWS}
 
 
 def _checks(manifest: Manifest) -> defaultdict[str, set[tuple[str | None, ...]]]:

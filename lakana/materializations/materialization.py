@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 from lakana import names
@@ -19,6 +19,7 @@ from lakana.tables.entries import TableEntry, TableVersion
 from lakana.tables.metadata import Metadata
 from lakana.tables.scan import Scan
 from lakana.tables.schema import Schema
+from lakana.write import renaming
 from lakana.write.batch import Batch, WriteSpec
 from lakana.write.updates import TableUpdate, Target
 
@@ -32,10 +33,12 @@ class Build:
     target: Target
     builder: Builder
     quarantine: QuarantineFilter | None = None
-
-    @property
-    def is_full_refresh(self) -> bool:
-        return self.attempt.execution.run.options.full_refresh
+    is_full_refresh: bool = False
+    """By the run's flag, or by the asset's `on_change`."""
+    record: Mapping[str, str | None] = field(default_factory=dict)
+    """What the table is to remember of the asset. See `keeping`."""
+    has_old_logic: bool = False
+    """The table holds rows that another query made, and has not accepted them."""
 
     @property
     def spec(self) -> WriteSpec:
@@ -48,6 +51,7 @@ class Build:
             sort_by=asset.sort_by,
             docs=asset.columns,
             properties=properties,
+            state=self.record,
         )
 
     def quarantine_table(self) -> Target:
@@ -57,13 +61,37 @@ class Build:
     @contextmanager
     def rows(self, request: RowRequest) -> Iterator[Batch]:
         """The builder's rows for the request, less those that the asset's checks quarantine."""
+        with self.unsifted_rows(request) as batch:
+            yield self.sifted(batch)
+
+    @contextmanager
+    def unsifted_rows(self, request: RowRequest) -> Iterator[Batch]:
+        """For a materialization that needs all the rows, before it gives them to `sifted`."""
         with self.builder.rows(self.attempt, self.asset, request) as batch:
-            batch = batch.since(request.since) if request.since else batch
-            if self.quarantine:
-                table = TableVersion(self.target.entry, batch.existing or Scan(batch.columns))
-                earlier = self.quarantine_table().existing if batch.spec.policy else None
-                batch = batch.with_rows(self.quarantine.good_rows(batch.plan, table, earlier))
-            yield batch
+            if request.is_increment and batch.existing:
+                self._warn_of_renames(batch.columns)
+                # The record moves even if no row does, but never to a logic that made no row.
+                if not self.has_old_logic:
+                    batch = replace(batch, state={**self.record, **batch.state})
+            yield batch.since(request.since) if request.since else batch
+
+    def sifted(self, batch: Batch) -> Batch:
+        if not self.quarantine:
+            return batch
+        table = TableVersion(self.target.entry, batch.existing or Scan(batch.columns))
+        earlier = self.quarantine_table().existing if batch.spec.policy else None
+        return batch.with_rows(self.quarantine.good_rows(batch.plan, table, earlier))
+
+    def _warn_of_renames(self, columns: Schema) -> None:
+        entry = self.target.entry
+        pairs = renaming.look_alikes(self.target.metadata.schema(), columns)
+        for old, new in pairs if entry.row_count else ():
+            self.attempt.warn(
+                f"The column {old.name!r} is dropped with its values, and {new.name!r} is NULL in "
+                f"the older rows. If that is one column, add `renamed: {{{old.name}: {new.name}}}`"
+                f" and first get the values back with `lakana table restore "
+                f"{names.for_shell(entry.name)} {entry.snapshot_id}{self.target.environment.flag}`."
+            )
 
 
 @dataclass(frozen=True)
@@ -76,7 +104,7 @@ class Materialization(ABC):
     """The value of `materialize`. Classes that share one tell their assets apart by `fits`."""
     takes: ClassVar[Output] = Output.ROWS
     keys: ClassVar[Mapping[str, values.Reader]] = {}
-    """Its own settings, each with the reader of its value. All are part of the fingerprint."""
+    """Its own settings, each with its reader. All but `on_change` are fingerprinted."""
 
     @classmethod
     def fits(cls, asset: Asset) -> bool:

@@ -4,6 +4,7 @@ from lakana.materializations.append import Append
 from lakana.materializations.artifact import Artifact
 from lakana.materializations.materialization import Materialization
 from lakana.materializations.merge import Merge
+from lakana.materializations.replace import Replace
 from lakana.materializations.table import Table
 from lakana.materializations.view import View
 from lakana.project import versions
@@ -12,6 +13,7 @@ from lakana.project.manifest import Asset
 MATERIALIZATIONS: list[type[Materialization]] = [
     Table,
     Merge,
+    Replace,
     Append,
     View,
     Artifact,

@@ -24,6 +24,7 @@ class Language(StrEnum):
 class Materialize(StrEnum):
     TABLE = "table"
     INCREMENTAL = "incremental"
+    HISTORY = "history"
     VIEW = "view"
     ARTIFACT = "artifact"
     """A Python asset with `output="artifact"`."""
@@ -46,6 +47,8 @@ DECIDE_THE_ROWS = (
     *("partition_by", "engine", "dialect", "sort_by"),
 )
 """The fields of an asset that its fingerprint covers, in the order in which it does."""
+DECIDE_NO_ROWS = ("on_change",)
+"""The keys of `Asset.settings` that its fingerprint leaves out."""
 
 
 class Lookback(_Part, frozen=True):
@@ -94,6 +97,11 @@ class Asset(_Part, frozen=True):
     """As JSON, the keys of its builder and materialization that have no field here."""
     sort_by: tuple[tuple[str, str], ...] | None = None
     """Pairs of column and direction. None keeps the table's order."""
+
+    @property
+    def is_table_by_default(self) -> bool:
+        """Whether its file lacks `materialize`. A written value is plain text, and is stored."""
+        return self.materialize is Materialize.TABLE
 
     def setting(self, key: str, kind: type[T], default: T) -> T:
         return msgspec.convert(self.settings[key], kind) if key in self.settings else default

@@ -3,6 +3,7 @@
 from lakana.attempts import Attempt, Built
 from lakana.builders.registry import builder_of
 from lakana.checks.quarantine import QuarantineFilter
+from lakana.materializations import keeping
 from lakana.materializations.materialization import Build
 from lakana.materializations.registry import materialization_of
 from lakana.project import versions
@@ -25,8 +26,11 @@ def stage(attempt: Attempt, asset: Asset, target: Target) -> Built:
     quarantine = QuarantineFilter(
         attempt.reader(is_check=True), attempt.session, checks, attempt.log
     )
-    build = Build(attempt, asset, target, builder_of(asset), quarantine if checks else None)
-    materialization = materialization_of(asset)
+    materialization, is_full = materialization_of(asset), attempt.execution.run.options.full_refresh
+    build = Build(
+        attempt, asset, target, builder_of(asset), quarantine if checks else None, is_full
+    )
+    build = keeping.reviewed(build, materialization)
     update = materialization.stage(build, materialization.plan(build))
     return Built(update, _set_aside(build, quarantine), quarantine.sifted)
 

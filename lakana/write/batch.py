@@ -1,8 +1,8 @@
 """A batch: new rows in a table's next schema, and writing them as its staged update."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 
 from lakana.engines import writing
 from lakana.engines.duck import Session
@@ -19,7 +19,8 @@ from lakana.tables.partitioning import PartitionBy
 from lakana.tables.scan import Scan
 from lakana.tables.schema import Field, Schema, Type
 from lakana.tables.sorting import SortBy
-from lakana.write import merging
+from lakana.write import merging, renaming
+from lakana.write.merging import MergeRules, Rewrite
 from lakana.write.updates import DefinitionUpdate, OnConflict, RowsUpdate, TableUpdate, Target
 
 
@@ -34,11 +35,23 @@ class WriteSpec:
     docs: Mapping[str, str] | None = None
     properties: Mapping[str, str | None] = field(default_factory=dict)
     sort_by: SortBy | None = None
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """From the key of a stored column's name to its later name."""
+    state: Mapping[str, str | None] = field(default_factory=dict)
+    """What to record with any rows that it changes. Unlike a batch's, it makes no snapshot."""
+
+    def stored(self, target: Target, given: Iterable[str]) -> Scan | None:
+        """The rows that new ones with these columns join, under the names that they will have."""
+        rows = target.existing if self.policy else None
+        if not rows or not self.renamed:
+            return rows
+        return Scan(renaming.renamed(rows.schema, self.renamed, given), rows.files, rows.deletes)
 
     def columns(self, target: Target, incoming: Sequence[types.Incoming]) -> Schema:
         """The table's schema once rows with these columns are written."""
-        table, policy = target.metadata, self.policy if self.policy and target.existing else None
-        old = table.schema() if table.schemas else None
+        table, stored = target.metadata, self.stored(target, (c.name for c in incoming))
+        old = stored.schema if stored else table.schema() if table.schemas else None
+        policy = self.policy if stored else None
         return evolution.evolve(old, table.last_column_id, incoming, policy, self.docs)
 
 
@@ -52,12 +65,8 @@ class Since:
     """As text. With None, every row is new."""
     type: Type = "string"
 
-    @property
-    def null_message(self) -> str:
-        return (
-            f"The column {self.column!r} is the incremental_key, and a row has NULL in it. "
-            "Filter such rows out, or fill it in."
-        )
+    def refusal(self, what: str) -> str:
+        return merging.unordered_message(self.column, "incremental_key", what)
 
 
 @dataclass(frozen=True)
@@ -99,27 +108,33 @@ class Batch(ABC):
         return _Planned(self.session, self.target, self.spec, self.columns, plan, state=self.state)
 
     def since(self, since: Since) -> "Batch":
-        name = quoting.identifier(self.columns.column(since.column, "incremental_key").name)
-        is_new = "true"
+        column = self.columns.column(since.column, "incremental_key")
+        name, is_new = quoting.identifier(column.name), "true"
         if self.existing and since.value is not None:
             # A plain comparison, which DuckDB pushes down to the scans of the query's inputs.
             start = merging.constant(since.type, since.value)
             is_new = f"{name} {since.operator} {start} OR {name} IS NULL"
-        checked = f"coalesce({name}, error({quoting.text(since.null_message)}))"
+            if column.type in merging.CAN_BE_INFINITE:
+                is_new += f" OR {name} = {merging.constant(column.type, '-infinity')}"
+        checked = merging.ordering(column, "incremental_key")
         sql = f"SELECT * REPLACE ({checked} AS {name}) FROM ({self.plan.sql}) WHERE {is_new}"
         return self.with_rows(self.plan.selecting(sql))
 
-    def merge(self, key: Sequence[str]) -> TableUpdate:
+    def merge(self, key: Sequence[str], rules: MergeRules | None = None) -> TableUpdate:
         """Stage the rows in place of those that have their key."""
-        rows, removed, carried = merging.merged(
-            self.session, self.plan, self.columns, self.existing, key
+        rules = rules or MergeRules()
+        return self.rewrite(
+            merging.merged(self.session, self.plan, self.columns, self.existing, key, rules)
         )
-        return self.with_rows(rows).write(removed, carried)
+
+    def rewrite(self, rewrite: Rewrite) -> TableUpdate:
+        update = self.with_rows(rewrite.rows).write(rewrite.removed, rewrite.carried)
+        return replace(update, rows_deleted=rewrite.deleted)
 
     def write(self, removed: frozenset[str] = frozenset(), carried: int = 0) -> TableUpdate:
         """Stage the rows in place of the files `removed`, from which `carried` of them come."""
         session, target, rows = self.session, self.target, self.plan
-        old = target.existing if self.spec.policy else None
+        old = self.spec.stored(target, (field.name for field in self.columns.fields))
         is_whole = not old
         if old and any(_retyped(f, old.schema.find(f.name)) for f in self.columns.fields):
             is_whole, (rows, carried) = True, _after_the_existing(session, rows, old, self.columns)
@@ -153,6 +168,9 @@ class Batch(ABC):
             and all(target.state.get(key) == value for key, value in change.state.items())
         ):
             return TableUpdate(target, properties=spec.properties, rows_written=rows)
+        # Rows that are only rewritten in other types keep what was recorded of them.
+        earlier = target.state if spec.policy and change.replaces_all else {}
+        change = replace(change, state={**earlier, **spec.state, **change.state})
         return RowsUpdate(
             target, change, spec.on_conflict, properties=spec.properties, rows_written=rows
         )

@@ -117,6 +117,7 @@ class TableUpdate:
     properties: Mapping[str, str | None] = field(default_factory=dict)
     """Table properties to set or, with None, to remove. `comment` is the description."""
     rows_written: int | None = None
+    rows_deleted: int | None = None
     part: Part | None = None
 
     @property

@@ -1,11 +1,13 @@
 """Python assets: a function with `@asset`, which gives rows or the files of an artifact."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 from lakana.attempts import Attempt
 from lakana.builders.builder import AssetFile, Builder, Definition, Output, RowRequest
 from lakana.builders.python.context import PARAMETER
 from lakana.builders.python.decorator import Decorated, read_decorated
+from lakana.builders.python.logic import logic_hash
 from lakana.project import text, values
 from lakana.project.document import Node
 from lakana.project.manifest import Asset, Engine, Function, Language, Materialize
@@ -49,6 +51,9 @@ class PythonBuilder(Builder):
             _match_parameters(decorated, function, report)
         found |= {"function": function, "inputs": tuple(function.inputs.values())}
         return Definition(front, found, [decorated.code, function, file.shared_code])
+
+    def logic(self, asset: Asset, read: Callable[[str], bytes | None]) -> str | None:
+        return logic_hash(asset, read)
 
     def is_deterministic(self, asset: Asset) -> bool:
         """One with secrets, or with no input, most likely reads the world outside."""

@@ -54,11 +54,13 @@ def rows(attempt: Attempt, asset: Asset, request: RowRequest) -> Iterator[Batch]
         _,
     ):
         spec = request.spec
-        if service.replaces:
+        reads_itself = any(names.key(read.name) == attempt.key for read in attempt.reads)
+        # What it appends to a table that it saw empty is the whole table.
+        if service.replaces or (reads_itself and service.starts_over and not request.is_increment):
             spec = replace(spec, policy=None, on_conflict=OnConflict.OVERWRITE)
         elif service.written and not request.is_increment:
             spec = replace(spec, policy=APPENDING, on_conflict=OnConflict.REBUILD)
-        if any(names.key(read.name) == attempt.key for read in attempt.reads):
+        if reads_itself:
             spec = replace(spec, on_conflict=OnConflict.REBUILD)
         batch = conform(attempt.session, request.target, _given(attempt, service, outcome), spec)
         yield replace(batch, state={_STATE: None if outcome.state == "{}" else outcome.state})
@@ -106,7 +108,8 @@ def _called(
             "is_artifact": is_artifact,
             "scratch": str(folder / "rows"),
         }
-        service = Service(attempt, target, job, plans)
+        starts_over = run.is_full_refresh and asset.materialize != Materialize.HISTORY
+        service = Service(attempt, target, job, plans, starts_over)
         yield service, _run(attempt, service, folder, given, log), folder
 
 

@@ -22,6 +22,8 @@ from lakana.inspect import descriptions
 from lakana.query import queries
 from lakana.records import Record
 from lakana.results.tables import TableState, WriteMode, Written
+from lakana.tables.entries import TableVersion
+from lakana.tables.scan import Scan
 from lakana.write.updates import Target
 
 _BATCH_ROWS = 65_536
@@ -44,6 +46,8 @@ class Service:
     target: Target
     job: Mapping[str, Any]
     inputs: Mapping[str, Plan]
+    starts_over: bool = False
+    """In a full refresh its own table has no rows, or a mark read from it would lose them all."""
     outcome: Outcome | None = None
     written: list[Path] = field(default_factory=list)
     """What its client wrote, from the last `replace` on."""
@@ -107,7 +111,7 @@ class Service:
             "end": self._end,
             "input": lambda parameter: self._input(file, watchdog, parameter),
             "queries.stream": lambda **given: self._query(file, watchdog, **given),
-            "tables.get": lambda name: descriptions.table(scope, name),
+            "tables.get": self._table,
             "tables.list": lambda namespace: descriptions.tables(scope, namespace),
             "tables.history": lambda name: descriptions.snapshots(scope, name),
             "tables.write_rows": self._write,
@@ -154,9 +158,19 @@ class Service:
             raise ValidationError("The most rows to give cannot be negative.")
         with watchdog.limit(queries.time_limit(attempt.scope, timeout)):
             parsed = queries.parsed(attempt.scope, query)
-            reading = queries.reading_of(replace(attempt.reader(), watchdog=watchdog), parsed)
+            reader = attempt.reader(own=self._emptied())
+            reading = queries.reading_of(replace(reader, watchdog=watchdog), parsed)
             self._send_rows(file, watchdog, reading.plan, max_rows)
         attempt.counted(reading)
+
+    def _table(self, name: str) -> object:
+        table = descriptions.table(self.attempt.scope, name)
+        is_emptied = names.key(name) == self.attempt.key and self._emptied()
+        return msgspec.structs.replace(table, row_count=0) if is_emptied else table
+
+    def _emptied(self) -> TableVersion | None:
+        rows = self.target.existing if self.starts_over else None
+        return TableVersion(self.target.entry, Scan(rows.schema)) if rows else None
 
     def _send_rows(self, file: BinaryIO, watchdog: Watchdog, plan: Plan, most: int | None) -> None:
         import pyarrow as pa

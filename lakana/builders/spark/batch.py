@@ -23,6 +23,7 @@ from lakana.tables.schema import Field, Schema
 from lakana.tables.types import Incoming
 from lakana.write import merging
 from lakana.write.batch import Batch, Since
+from lakana.write.merging import MergeRules
 from lakana.write.updates import TableUpdate
 
 _UNPARTITIONED = PartitionSpec(0, ())
@@ -58,15 +59,21 @@ class _SparkBatch(Batch):
 
         if since.type == "binary":  # which Spark would not read back from DuckDB's text
             return super().since(since)
-        name = self.columns.column(since.column, "incremental_key").name
-        key, rows = functions.col(quoted(name)), self.frame
+        column = self.columns.column(since.column, "incremental_key")
+        name, key, rows = column.name, functions.col(quoted(column.name)), self.frame
+        is_endless = functions.lit(False)
+        if column.type in ("float", "double"):
+            is_endless = functions.isnan(key) | (functions.abs(key) == float("inf"))
         if self.existing and since.value is not None:
             kind = spark_files.struct_of([Field(0, name, False, since.type)])[0].dataType
             start = functions.lit(since.value).cast(kind)
-            rows = rows.where(
-                (key > start if since.operator == ">" else key >= start) | key.isNull()
-            )
-        checked = functions.coalesce(key, functions.raise_error(since.null_message))
+            is_new = key > start if since.operator == ">" else key >= start
+            rows = rows.where(is_new | key.isNull() | is_endless)
+        checked = (
+            functions.when(key.isNull(), functions.raise_error(since.refusal("NULL")))
+            .when(is_endless, functions.raise_error(since.refusal("NaN or infinity")))
+            .otherwise(key)
+        )
         return replace(self, frame=rows.withColumn(name, checked))
 
     def write(self, removed: frozenset[str] = frozenset(), carried: int = 0) -> TableUpdate:
@@ -74,9 +81,12 @@ class _SparkBatch(Batch):
             return super().write(removed, carried)
         return self._staged(self._files(self.frame, self.partitioning), removed, carried)
 
-    def merge(self, key: Sequence[str]) -> TableUpdate:
-        if self._needs_duckdb:
-            return super().merge(key)
+    def merge(self, key: Sequence[str], rules: MergeRules | None = None) -> TableUpdate:
+        if self._needs_duckdb or rules not in (None, MergeRules()):
+            return super().merge(key, rules)
+        return replace(self._merged(key), rows_deleted=0)
+
+    def _merged(self, key: Sequence[str]) -> TableUpdate:
         sql, keys = self.job.spark.sql, [self.columns.column(name, "unique_key") for name in key]
         existing, spec = self.existing.files if self.existing else (), self.partitioning
         # Written first, so that the query runs once and each step sees the same rows.
@@ -87,7 +97,13 @@ class _SparkBatch(Batch):
         if not existing:
             return self._staged(batch)
         old, same_row = self._view(existing), _same(self.columns.fields)
-        changed = self._files(sql(f"SELECT * FROM {new} n ANTI JOIN {old} o ON {same_row}"), spec)
+        # A key that a write by hand has doubled is changed in any case, so that no twin stays.
+        single = (
+            f"SELECT * FROM (SELECT *, count(*) OVER (PARTITION BY {listed}) AS `lakana.count` "
+            f"FROM {old} o SEMI JOIN {new} n ON {_same(keys)}) WHERE `lakana.count` = 1"
+        )
+        differing = sql(f"SELECT * FROM {new} n ANTI JOIN ({single}) o ON {same_row}")
+        changed = self._files(differing, spec)
         touched = self._holding(existing, self._view(changed), keys) if changed else ()
         if not touched:
             return self._staged(changed)
@@ -148,7 +164,9 @@ def _typed(frame: Any, columns: Schema) -> Any:
     values = []
     for column, field in zip(columns.fields, spark_files.struct_of(columns.fields), strict=True):
         value = functions.col(quoted(field.name))
-        if not isinstance(column.type, str):
+        if field.name.lower() not in map(str.lower, frame.columns):
+            value = functions.lit(None)
+        elif not isinstance(column.type, str):
             _require_same_fields(column, frame.select(value).schema[0].dataType)
         if column.required:
             message = f"The column {field.name!r} is required, and a row has NULL. Fill it in."
