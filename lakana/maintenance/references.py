@@ -105,6 +105,9 @@ def files_of(*tables: Metadata) -> Iterator[str]:
             yield storage.local(described["statistics-path"])
         for snapshot in table.snapshots:
             yield storage.local(snapshot.manifest_list)
+            for key, value in snapshot.state.items():
+                if key.endswith(metadata.STATE_FILE):
+                    yield storage.local(value)
             for manifest in manifests.manifests_of(snapshot):
                 if manifest.manifest_path not in seen:
                     seen.add(manifest.manifest_path)

@@ -44,6 +44,8 @@ class Change:
     snapshot_id: int = field(default_factory=new_snapshot_id)
     order: SortOrder | None = None
     """The table's sort order from now on. None leaves it."""
+    state_files: Mapping[str, bytes] = field(default_factory=dict)
+    """State that is too large for the summary, by keys that end in `metadata.STATE_FILE`."""
 
     def applied_to(self, existing: Scan | None) -> Scan:
         if existing is None or self.replaces_all:
@@ -91,7 +93,8 @@ def add_snapshot(
     if parent and not change.replaces_all:
         is_uniform = table.is_uniform() and change.fits(table.schema())
     inherits = parent and (change.keeps_rows or not change.replaces_all)
-    state = {**(parent.state if parent and inherits else {}), **change.state}
+    saved = {key: _new_file(table, stage, ".state") for key in change.state_files}
+    state = {**(parent.state if parent and inherits else {}), **change.state, **saved}
     summary = {
         **(summary or {}),
         **({UNIFORM: "true"} if is_uniform else {}),
@@ -123,7 +126,7 @@ def add_snapshot(
     live = itertools.chain(_each_file(listed), unlisted, added)
     figures = summaries.figures(added, deleted, live)
     summary = {"operation": _operation(change, parent), **figures, **summary}
-    files = {}
+    files = {location: change.state_files[key] for key, location in saved.items()}
     for spec_id, kept, gone in _batches([*unlisted, *added], deleted):
         location = _new_file(table, stage, ".avro")
         manifest, files[location] = manifests.encode_manifest(

@@ -1,5 +1,6 @@
 """Time cut into windows: hours, days, weeks, months or years of one zone, each with a number."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
@@ -49,9 +50,13 @@ class Grid(Stored, frozen=True):
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.timezone)
 
+    def zoned(self, moment: datetime) -> datetime:
+        """A moment that has no zone is taken to be in the grid's."""
+        return moment.astimezone(self.zone) if moment.tzinfo else moment.replace(tzinfo=self.zone)
+
     def number(self, moment: datetime) -> int:
-        """Of the window that holds the moment. A moment with no zone is in the grid's."""
-        local = moment.astimezone(self.zone) if moment.tzinfo else moment.replace(tzinfo=self.zone)
+        """Of the window that holds the moment."""
+        local = self.zoned(moment)
         match self.every:
             case Every.HOUR:
                 return (local - self._hour_zero) // _HOUR
@@ -65,8 +70,7 @@ class Grid(Stored, frozen=True):
 
     def number_after(self, moment: datetime) -> int:
         """Of the first window that begins at the moment or later."""
-        moment = moment if moment.tzinfo else moment.replace(tzinfo=self.zone)
-        return self.number(moment.astimezone(UTC) - timedelta.resolution) + 1
+        return self.number(self.zoned(moment).astimezone(UTC) - timedelta.resolution) + 1
 
     def start(self, number: int) -> datetime:
         """When the window begins, in UTC."""
@@ -83,7 +87,7 @@ class Grid(Stored, frozen=True):
     def overlapping(self, start: datetime, end: datetime) -> range:
         return range(self.number(start), self.number_after(end))
 
-    def describe(self, numbers: range) -> str:
+    def describe(self, numbers: Sequence[int]) -> str:
         """Such as `the day 2026-03-05`, or `the 3 days from 2026-03-05 to 2026-03-07`."""
         first, last = (self.label(n) for n in (numbers[0], numbers[-1]))
         if len(numbers) == 1:

@@ -22,6 +22,8 @@ UNIFORM = "lakana.uniform"
 """In the summary of a snapshot whose files all have exactly its schema."""
 STATE = "lakana.state."
 """What the keys of `Snapshot.state` begin with in its summary."""
+STATE_FILE = ".file"
+"""The ending of a key of the state whose value is a file, which lasts as long as the snapshot."""
 
 
 class _Part(msgspec.Struct, frozen=True, rename="kebab", omit_defaults=True):

@@ -1,6 +1,6 @@
 """Changes that another Iceberg engine has staged: what must hold before one is published."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace as with_fields
 
@@ -16,7 +16,7 @@ from lakana.lake.state import Transaction
 from lakana.results.access import Action
 from lakana.tables import entries, manifests, scan, staging
 from lakana.tables.entries import TABLES
-from lakana.tables.metadata import WITHHELD, Metadata, Snapshot
+from lakana.tables.metadata import STATE, WITHHELD, Metadata, Snapshot
 from lakana.tables.staging import CommitConflict
 from lakana.write.updates import MetadataUpdate, TableUpdate, Target
 
@@ -56,7 +56,20 @@ def staged(scope: Scope, target: Target, table: Metadata, opened: Mapping[str, i
         target = with_fields(target, stage=f"{began:013}-{clock.new_id()}")
     staging.require_intact(scope.state, target.stage)
     added = sum(int(snapshot.summary.get("added-records", 0)) for snapshot in new)
-    return MetadataUpdate(target, table, rows_written=added if new else None)
+    return MetadataUpdate(target, _with_state(table, new), rows_written=added if new else None)
+
+
+def _with_state(table: Metadata, new: Sequence[Snapshot]) -> Metadata:
+    """A new snapshot that keeps rows of its parent keeps its state too, and has none of its own."""
+    by_id: dict[int | None, Snapshot] = {each.snapshot_id: each for each in table.snapshots}
+    for snapshot in sorted(new, key=lambda each: each.sequence_number):
+        parent, summary = by_id.get(snapshot.parent_snapshot_id), snapshot.summary
+        keeps_rows = summary.get("total-records", "0") != summary.get("added-records", "0")
+        inherits = parent and (keeps_rows or summary.get("operation") in ("append", "replace"))
+        state = {STATE + k: v for k, v in parent.state.items()} if parent and inherits else {}
+        own = {key: value for key, value in summary.items() if not key.startswith(STATE)}
+        by_id[snapshot.snapshot_id] = replace(snapshot, summary=own | state)
+    return replace(table, snapshots=tuple(by_id.values()))
 
 
 def rename(scope: Scope, old: str, new: str) -> None:
