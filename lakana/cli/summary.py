@@ -20,6 +20,7 @@ from lakana.results.runs import (
 
 _MOST_TABLES_IN_FULL = 20
 """With more checked tables than this, a table whose checks all passed gets only its one line."""
+_MOST_CHECKS_IN_FULL = 50
 _WAITING = {
     WaitingFor.UPSTREAM: "waits for its inputs",
     WaitingFor.RETRY: "waits to retry",
@@ -74,7 +75,16 @@ def _row(run: Run, task: Task) -> tuple[object, ...]:
 
 
 def check_note(result: CheckResult) -> str:
-    return " ".join(filter(None, [result.error, result.note, result.policy_note]))
+    note = result.note
+    if result.value and result.expected:
+        note = ": ".join(filter(None, [note, f"{result.value}, expected {result.expected}"]))
+    said = " ".join(filter(None, [result.error, note, result.policy_note]))
+    return "; ".join(filter(None, [said, result.description and result.description.strip()]))
+
+
+def rows_found(result: CheckResult) -> int | None:
+    """A check of one figure counts 1 if it fails, which is no row of the table."""
+    return None if result.expected else result.failing_rows
 
 
 def _show_checks(tasks: Sequence[Task]) -> None:
@@ -83,9 +93,9 @@ def _show_checks(tasks: Sequence[Task]) -> None:
         outcomes = Counter(result.outcome for result in results)
         warned = outcomes[Outcome.WARNED]
         passed = outcomes[Outcome.PASSED] + warned
-        line = f"{task.asset}: {passed} of {names.counted(len(results), 'check')} passed"
+        line = f"{task.asset}: {passed:,} of {names.counted(len(results), 'check')} passed"
         terminal.say(line + (f", with {names.counted(warned, 'warning')}" if warned else ""))
-        if len(tasks) > _MOST_TABLES_IN_FULL:
+        if len(tasks) > _MOST_TABLES_IN_FULL or len(results) > _MOST_CHECKS_IN_FULL:
             results = tuple(r for r in results if r.outcome is not Outcome.PASSED or check_note(r))
         layout.table(None, map(_check_row, results), note=True, indent=2)
     if tasks:
@@ -93,7 +103,8 @@ def _show_checks(tasks: Sequence[Task]) -> None:
 
 
 def _check_row(result: CheckResult) -> tuple[object, ...]:
-    found = result.failing_rows and layout.Amount(names.counted(result.failing_rows, "row"))
+    rows = rows_found(result)
+    found = rows and layout.Amount(names.counted(rows, "row"))
     is_tolerated = result.outcome is Outcome.WARNED and result.on_failure in ("block", "keep")
     is_plain = result.outcome is Outcome.PASSED or is_tolerated or result.note == "quarantined"
     action = None if is_plain else f"({result.on_failure})"

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from lakana import clock, storage
 from lakana.access.scope import Scope
+from lakana.checks import deployed
 from lakana.checks.verdicts import Verdict
 from lakana.client.connection import Operation
 from lakana.client.operation import TABLE, Resource
@@ -124,7 +125,9 @@ class StagedTable:
                 )
 
         mark, event = Mark(run.id, _REPOSITORY, failed), None if withheld else Event.TABLE_WRITTEN
-        write = Write(self._staged, verdict, mark, event=event, details={"run_id": run.id})
+        is_checked = bool(results) and not deployed.has_checks(scope, self._staged.target.name)
+        details = {"run_id": run.id}
+        write = Write(self._staged, verdict, mark, None, event, details, is_checked=is_checked)
         with self._engine as engine:
             commit(scope, [write], record, engine)
         fold.try_fold(scope.environment.lake, scope.environment.log, scope.settings)

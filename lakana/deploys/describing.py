@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from lakana import names
 from lakana.access import secrets
 from lakana.access.scope import Scope
+from lakana.checks import circles
 from lakana.deploys import changes
 from lakana.errors import LakanaError
 from lakana.history import deployments
@@ -44,7 +45,13 @@ def deploy(scope: Scope, version: Version, *, dry_run: bool, warnings: Sequence[
         changed,
         _downstream(scope, project, changed),
         tuple(_check(scope, check) for check in project.checks),
-        (*warnings, *stranded, *_unbound(scope, project, existing), *_lacking(scope, project)),
+        (
+            *warnings,
+            *stranded,
+            *circles.warnings(project),
+            *_unbound(scope, project, existing),
+            *_lacking(scope, project),
+        ),
     )
 
 

@@ -164,11 +164,13 @@ class Session:
         names = [column[0] for column in self.connection.description]
         return [dict(zip(names, row, strict=True)) for row in rows]
 
-    def spool(self, sql: str, at: Path | None = None) -> str:
+    def spool(self, sql: str, at: Path | None = None, *, in_order: bool = True) -> str:
         """Run the query once, into a scratch file, and return what to put after FROM to read it."""
         self._spooled.append(at or self.engine.scratch / f"{clock.new_id()}.parquet")
         path = str(self._spooled[-1])
-        self.rows(f"COPY {quoting.subquery(sql)} TO {quoting.text(path)} (FORMAT parquet)")
+        # To keep the order, DuckDB holds rows in memory until those before them are written.
+        how = "" if in_order else ", PRESERVE_ORDER false, ROW_GROUP_SIZE 32768"
+        self.rows(f"COPY {quoting.subquery(sql)} TO {quoting.text(path)} (FORMAT parquet{how})")
         return f"read_parquet({quoting.files([path])}, hive_partitioning = false)"
 
     def describe(self, sql: str) -> tuple[list[str], list[Any]]:

@@ -32,6 +32,7 @@ def tables(scope: Scope) -> Rows:
             "size_bytes": entry.size_bytes,
             "file_count": entry.file_count,
             "last_write_at": entry.last_write_at,
+            "unchecked": entry.unchecked,
         }
 
 

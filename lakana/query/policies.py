@@ -33,9 +33,9 @@ def restrict(scope: Scope, session: Session, name: str, whole: Plan) -> Plan:
         ) from None
 
 
-def copied(session: Session, plan: Plan) -> Plan:
+def copied(session: Session, plan: Plan, *, in_order: bool = True) -> Plan:
     """The plan's rows, in a file that leads to none of the plan's own."""
-    return _copy(session, session.use(plan))
+    return _copy(session, session.use(plan), in_order)
 
 
 def define_functions(session: Session, caller: Caller) -> None:
@@ -90,7 +90,7 @@ def _require_columns(name: str, policies: list[PolicyEntry], columns: list[str])
                 )
 
 
-def _copy(session: Session, sql: str) -> Plan:
+def _copy(session: Session, sql: str, in_order: bool = True) -> Plan:
     # Parquet would round a HUGEINT, and does not tell every type apart.
     names, kinds = session.describe(sql)
     stored = ", ".join(
@@ -101,7 +101,7 @@ def _copy(session: Session, sql: str) -> Plan:
         f"CAST(c{n} AS {_typed(kind)}) AS {quoting.identifier(name)}"
         for n, (name, kind) in enumerate(zip(names, kinds, strict=True), start=1)
     )
-    copy = session.spool(f"SELECT {stored} FROM {quoting.subquery(sql)}")
+    copy = session.spool(f"SELECT {stored} FROM {quoting.subquery(sql)}", in_order=in_order)
     return Plan(f"SELECT {restored} FROM {copy}")
 
 

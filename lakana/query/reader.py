@@ -160,7 +160,7 @@ class _Planner:
                     "A task may not read a check's rows. Query them outside the run."
                 )
             with self.reader.session() as session:
-                self._relations[parts] = policies.copied(session, found.plan)
+                self._relations[parts] = policies.copied(session, found.plan, in_order=False)
             self.tables.update(found.tables)
             edits.append(
                 (call.span, plans.spelled(parts) + ("" if call.aliased else " check_rows"))

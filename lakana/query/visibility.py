@@ -29,8 +29,7 @@ def restriction(scope: Scope, name: str) -> str | None:
     if name == "task_logs" and not rights.allows(Action.ADMIN):
         conditions = [_is_own(scope.caller, "logged_at")]
     if name == "metrics" and not rights.sees_everything:  # an aggregate tells of what it sums
-        whole = [e.name for e in scope.readable_tables() if _sees_all_of(scope, e.name)]
-        conditions.append(_among("table_name", whole))
+        conditions.append(_seen_whole(scope))
     replaced = ", ".join(f"{value} AS {column}" for column, value in _values(scope, name).items())
     if not conditions and not replaced:
         return None
@@ -46,7 +45,15 @@ def _values(scope: Scope, name: str) -> dict[str, str]:
     if name == "tables" and scope.rights.policies:
         governed = _among("table_name", [policy.table for policy in scope.rights.policies])
         return {"metadata_location": f"if({governed}, NULL, metadata_location)"}
+    if name == "check_results" and not scope.rights.sees_everything:
+        whole = _seen_whole(scope)
+        return {column: f"if({whole}, {column}, NULL)" for column in ("value", "expected")}
     return {}
+
+
+def _seen_whole(scope: Scope) -> str:
+    whole = [entry.name for entry in scope.readable_tables() if _sees_all_of(scope, entry.name)]
+    return _among("table_name", whole)
 
 
 def _sees_all_of(scope: Scope, table: str) -> bool:

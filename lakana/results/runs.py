@@ -87,6 +87,11 @@ class CheckResult(Record, frozen=True):
     finished_at: datetime
     kept: bool = False
     """Whether the table is kept now, and this result is a cause."""
+    value: str | None = None
+    """What an `anomaly` measured, or a failing `row_count` or `freshness`, unless it is hidden."""
+    expected: str | None = None
+    description: str | None = None
+    """The check's own, unless it passed."""
 
 
 class Task(Record, frozen=True):

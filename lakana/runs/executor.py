@@ -143,6 +143,7 @@ class Executor:
             raise result
         if isinstance(result, TaskResult):
             self._held.append(result)
+            self._execution.pins.update(result.pins)
             for write in result.writes:
                 self._execution.versions[names.key(write.update.target.name)] = write.update.version
             self._queue.finish(attempt.step, succeeded=True)
@@ -219,10 +220,17 @@ class Executor:
             return message
         held = {result.attempt.step.position for result in self._held}
         others = (task for position, task in self._tasks.items() if position not in held)
-        chosen = self._held
-        if message or not all(task.status.is_success for task in others):
-            chosen = [_withheld(result) for result in self._held]
-        outcome = start_thread(lambda: task_results.publish(self._execution, chosen))
+        chosen, may_publish = self._held, not message and all(t.status.is_success for t in others)
+
+        def publish() -> list[TaskEntry]:
+            nonlocal chosen, may_publish
+            if may_publish:
+                chosen = [performing.with_postponed_checks(result) for result in chosen]
+                may_publish = not any(result.fails for result in chosen)
+            chosen = chosen if may_publish else [_withheld(result) for result in chosen]
+            return task_results.publish(self._execution, chosen)
+
+        outcome = start_thread(publish)
         self._finished = queue.SimpleQueue()
         outcome.add_done_callback(self._finished.put)
         while not outcome.done():  # the uploads may outlast the lease
@@ -239,7 +247,7 @@ class Executor:
                 lambda t: lifecycle.renew(t, self._claim, self._settings.run__lease_seconds)
             )
             first = runs.task_of(self._log.state, self._run, chosen[0].attempt.step)
-            if not first.status.is_final and not (chosen is self._held and self._retry_held(error)):
+            if not first.status.is_final and not (may_publish and self._retry_held(error)):
                 return f"Nothing was published. {error}"
         return message
 
@@ -273,7 +281,6 @@ class Executor:
 
 def _withheld(result: TaskResult) -> TaskResult:
     """Quarantined rows are saved too, though not published, so that `check rows` can show them."""
-    own, *others = result.writes
-    saved = (own, *(write for write in others if write.update.rows_written))
+    saved = (*result.writes[:1], *(w for w in result.writes[1:] if w.update.rows_written))
     writes = tuple(replace(write, verdict=Verdict.WITHHOLD) for write in saved)
-    return replace(result, held_back=_HELD_BACK, writes=writes)
+    return replace(result, held_back=None if result.fails else _HELD_BACK, writes=writes)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from lakana import names
 from lakana.attempts import Attempt
+from lakana.checks.measurements import is_measured
 from lakana.checks.verdicts import CheckEvaluation
 from lakana.results.runs import Outcome, RollbackOutcome, Trigger
 from lakana.tables import entries
@@ -25,7 +26,7 @@ def outcome(evaluation: CheckEvaluation) -> str:
     name = evaluation.check.name
     if evaluation.cause:
         return f"The check {name} could not run: {evaluation.cause}"
-    rows = evaluation.failing_rows and not evaluation.check.anomaly
+    rows = evaluation.failing_rows and not is_measured(evaluation.check)
     found = f", with {names.counted(evaluation.failing_rows or 0, 'row')}" if rows else ""
     return f"The check {name} {evaluation.outcome}{found}."
 
@@ -35,6 +36,8 @@ def warning(evaluation: CheckEvaluation) -> str:
         return f"{evaluation.check.name} could not run"
     if evaluation.check.anomaly:
         return f"{evaluation.check.name} is {evaluation.note}"
+    if is_measured(evaluation.check):
+        return f"{evaluation.check.name} found {evaluation.note}"
     what = "quarantined" if evaluation.note == "quarantined" else "warned of"
     return f"{evaluation.check.name} {what} {names.counted(evaluation.failing_rows or 0, 'row')}"
 
@@ -66,7 +69,7 @@ def failure(
     lines = [*map(_summary, stopping), fate]
     for check in [f.check for f in stopping if f.outcome is Outcome.FAILED][:_COMMANDS_SHOWN]:
         command = entries.check_rows_command(environment, run.id, check.full_name)
-        lines.append(f"See the {'value' if check.anomaly else 'rows'}: `{command}`")
+        lines.append(f"See the {'value' if is_measured(check) else 'rows'}: `{command}`")
         if check.anomaly:
             lines.append(f"If the change is real: `{command.replace(' rows ', ' accept ', 1)}`")
     if any(evaluation.outcome is Outcome.ERRORED for evaluation in stopping):
@@ -86,4 +89,5 @@ def _summary(evaluation: CheckEvaluation) -> str:
     if check.anomaly:
         return f"The check {check.name} ({check.path}) found an anomaly: {evaluation.note}."
     rows = names.counted(evaluation.failing_rows or 0, "row")
-    return f"The check {check.name} ({check.path}) found {rows}."
+    found = evaluation.note if is_measured(check) else rows
+    return f"The check {check.name} ({check.path}) found {found}."

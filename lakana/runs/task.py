@@ -11,8 +11,10 @@ from lakana.checks.evaluation import Evaluator
 from lakana.checks.verdicts import CheckEvaluation, Sifted, Verdict
 from lakana.engines.watchdog import TimedOut
 from lakana.errors import Conflict, PermissionDenied, Unavailable
+from lakana.history import runs
 from lakana.history.runs import TaskEntry
-from lakana.query.reader import Reader
+from lakana.project.manifest import Check, OnFailure
+from lakana.query.reader import Reader, reached
 from lakana.results.runs import TaskKind, Trigger
 from lakana.runs import building, messages, provenance, task_results
 from lakana.runs.parts import Parts
@@ -43,7 +45,11 @@ def _next_commit(attempt: Attempt, parts: Parts) -> TaskEntry | TaskResult | Non
             found = _asset(attempt) if attempt.step.kind is TaskKind.ASSET else _source(attempt)
             if not (result := parts.ending(found)):
                 return None
-            if execution.run.options.atomic and result.writes and not result.fails:
+            if (
+                execution.run.options.atomic
+                and (result.writes or result.postponed)
+                and not result.fails
+            ):
                 return result
             if result.is_skipped and not result.writes:
                 return task_results.defer(result)
@@ -68,6 +74,7 @@ def _asset(attempt: Attempt) -> TaskResult:
     if (
         same
         and same.checks
+        and not _postponed(attempt, attempt.reader())
         and same.checks == provenance.of_checks(attempt.reader(), attempt.checks)
     ):
         return TaskResult(attempt, is_skipped=True)
@@ -84,22 +91,26 @@ def _asset(attempt: Attempt) -> TaskResult:
                 built = building.stage(attempt, asset, target)
         reader = attempt.reader(is_check=True, own=built.update.version)
         sifted = _with_earlier_parts(attempt, built.sifted)
+        postponed = _postponed(attempt, reader)
         try:
-            evaluations = _audit(attempt, reader, replace(built, sifted=sifted))
+            checks = _without(attempt.checks, postponed)
+            evaluations = _audit(attempt, reader, replace(built, sifted=sifted), checks)
         except Unavailable:
             execution.unchecked[attempt.step.position] = replace(
                 built, warnings=tuple(attempt.warnings)
             )
             raise
         verdict, cause = _verdict(attempt, evaluations)
-    is_clean = not cause and not any(evaluation.error for evaluation in evaluations)
+    is_clean = not (cause or postponed) and not any(evaluation.error for evaluation in evaluations)
     made = Provenance(
         None if attempt.reads_undeclared else made_from,
         provenance.of_checks(reader, attempt.checks) if is_clean else None,
     )
     own = Write(built.update, verdict, attempt.mark(cause), made)
     writes = (own, *_quarantine(attempt, built.quarantine, verdict))
-    return TaskResult(attempt, evaluations, writes, is_skipped=bool(same), sifted=sifted)
+    return TaskResult(
+        attempt, evaluations, writes, is_skipped=bool(same), sifted=sifted, postponed=postponed
+    )
 
 
 def _with_earlier_parts(attempt: Attempt, sifted: dict[str, Sifted]) -> dict[str, Sifted]:
@@ -112,7 +123,50 @@ def _with_earlier_parts(attempt: Attempt, sifted: dict[str, Sifted]) -> dict[str
     }
 
 
-def _audit(attempt: Attempt, reader: Reader, built: Built | None) -> tuple[CheckEvaluation, ...]:
+def _postponed(attempt: Attempt, reader: Reader) -> tuple[Check, ...]:
+    """In an atomic run, the checks that read a table which it has yet to stage."""
+    run, state = attempt.execution.run, attempt.scope.state
+    if not run.options.atomic or not attempt.checks:
+        return ()
+    awaited = {
+        name
+        for step in run.steps
+        if step.kind is TaskKind.ASSET
+        and step != attempt.step
+        and (key := names.key(step.asset)) not in reader.versions
+        and not runs.task_of(state, run, step).status.is_final
+        for name in (key, key + names.QUARANTINE_SUFFIX)
+    }
+    return tuple(
+        check
+        for check in attempt.checks
+        if check.on_failure is not OnFailure.QUARANTINE
+        and awaited.intersection(reached(reader, (use.name for use in check.query.tables)))
+    )
+
+
+def _without(checks: Sequence[Check], others: Sequence[Check]) -> list[Check]:
+    left_out = {check.name for check in others}
+    return [check for check in checks if check.name not in left_out]
+
+
+def with_postponed_checks(result: TaskResult) -> TaskResult:
+    """The result of a task of an atomic run, once all the run's tables are staged."""
+    if not result.postponed:
+        return result
+    attempt = result.attempt
+    attempt.scope = attempt.execution.current_scope()
+    with attempt.session:
+        found = _audit(attempt, attempt.reader(is_check=True), None, result.postponed)
+    _, cause = verdicts.verdict(found)
+    mark = attempt.mark(cause.check.name if cause else None)
+    writes = tuple(replace(write, mark=mark) for write in result.writes)
+    return replace(result, evaluations=(*result.evaluations, *found), writes=writes, postponed=())
+
+
+def _audit(
+    attempt: Attempt, reader: Reader, built: Built | None, checks: Sequence[Check]
+) -> tuple[CheckEvaluation, ...]:
     asset = attempt.execution.assets.get(attempt.key)
     evaluations = Evaluator(
         reader,
@@ -122,7 +176,7 @@ def _audit(attempt: Attempt, reader: Reader, built: Built | None) -> tuple[Check
         only_checks=attempt.execution.run.trigger is Trigger.CHECK,
         sifted=built.sifted if built else {},
         quarantine=built.quarantine.version.entry if built and built.quarantine else None,
-    ).run(attempt.checks)
+    ).run(checks)
     for each in evaluations:
         attempt.reads += each.reads
         attempt.log(messages.outcome(each))
@@ -165,8 +219,9 @@ def _source(attempt: Attempt) -> TaskResult:
             f"{scope.environment.flag}`."
         )
     reader = attempt.reader(is_check=True)
-    evaluations = _audit(attempt, reader, None)
-    result = TaskResult(attempt, evaluations)
+    postponed = _postponed(attempt, reader)
+    evaluations = _audit(attempt, reader, None, _without(attempt.checks, postponed))
+    result = TaskResult(attempt, evaluations, postponed=postponed)
     if result.fails or only_checks:
         return result
     if entry and mark:

@@ -12,6 +12,7 @@ from lakana.errors import Conflict
 from lakana.history import events, runs
 from lakana.history.runs import TaskEntry
 from lakana.lake.state import Transaction
+from lakana.project.manifest import Check
 from lakana.results.runs import Outcome, TaskStatus
 from lakana.runs import lifecycle, messages
 from lakana.tables import entries
@@ -35,6 +36,8 @@ class TaskResult:
     pins: Mapping[str, Pin] = field(default_factory=dict)
     held_back: str | None = None
     """Why a task that did nothing wrong is not published."""
+    postponed: tuple[Check, ...] = ()
+    """In an atomic run, the checks that read a table which was not staged yet."""
     sifted: dict[str, Sifted] = field(default_factory=dict)
 
     @property
@@ -93,10 +96,21 @@ def _record(
     task = lifecycle.set_task(transaction, claim, attempt.step, _task(result, applied))
     for evaluation in result.evaluations:
         _record_evaluation(transaction, attempt, evaluation, task, applied)
+    if result.evaluations and not result.writes:
+        _note_as_checked(transaction, result)
     events.count_reads(transaction, claim.run.actor.name, attempt.reads, attempt.step.asset)
     written = "" if task.rows_written is None else f", {names.counted(task.rows_written, 'row')}"
     attempt.record_log(transaction, task.error_message or f"The task {task.status}{written}.")
     return task
+
+
+def _note_as_checked(transaction: Transaction, result: TaskResult) -> None:
+    """Checks that ran on the published rows vouch for them, unless they were written meanwhile."""
+    key = result.attempt.key
+    now = entries.lookup(transaction.state, key)
+    seen = (entry for evaluation in result.evaluations for entry in evaluation.reads)
+    if now and now.unchecked and any(entry.rows_version == now.rows_version for entry in seen):
+        transaction.put(entries.TABLES, key, msgspec.structs.replace(now, unchecked=False))
 
 
 def _task(result: TaskResult, applied: AppliedUpdate | None) -> TaskEntry:
@@ -164,6 +178,9 @@ def _record_evaluation(
         if evaluation.failing_rows
         else None,
         finished_at=evaluation.finished_at,
+        value=evaluation.value,
+        expected=evaluation.expected,
+        description=None if evaluation.outcome is Outcome.PASSED else check.description,
     )
     if evaluation.metric:
         published = bool(applied and not applied.rollback)

@@ -6,14 +6,17 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from lakana import clock
+from lakana import clock, names
 from lakana.access import secrets
+from lakana.access.records import POLICIES
 from lakana.access.scope import Scope
 from lakana.errors import LakanaError, Unavailable
 from lakana.history import notifications
 from lakana.history.notifications import NOTIFICATIONS, Delivery, NotificationEntry, Occasion
 from lakana.lake.state import State, Transaction
-from lakana.results.runs import Outcome
+from lakana.results.runs import CheckResult, Outcome
+from lakana.scheduling import messages
+from lakana.scheduling.messages import FailedCheck
 
 ATTEMPTS = 5
 _FIRST_WAIT, _GROWTH = timedelta(seconds=5), 6
@@ -53,8 +56,10 @@ def attempt(scope: Scope, seen: NotificationEntry) -> bool:
     return True
 
 
-def send(scope: Scope, entry: NotificationEntry, failed_checks: list[str]) -> tuple[Delivery, str]:
-    from lakana.scheduling import messages, webhook
+def send(
+    scope: Scope, entry: NotificationEntry, failed_checks: list[FailedCheck]
+) -> tuple[Delivery, str]:
+    from lakana.scheduling import webhook
 
     body = messages.body(entry, scope.environment.name, failed_checks)
     try:
@@ -89,7 +94,7 @@ def _settle(transaction: Transaction, own: NotificationEntry, state: Delivery, r
         transaction.record("notifications", **notifications.row(entry, state), finished_at=now)
 
 
-def _failed_checks(scope: Scope, entry: NotificationEntry) -> list[str]:
+def _failed_checks(scope: Scope, entry: NotificationEntry) -> list[FailedCheck]:
     if not entry.failed_tasks:
         return []
     from lakana.inspect import runs
@@ -103,4 +108,16 @@ def _failed_checks(scope: Scope, entry: NotificationEntry) -> list[str]:
     except LakanaError:  # damaged history is one more reason to be told
         return []
     failed = (r for r in results if r.outcome in (Outcome.FAILED, Outcome.ERRORED))
-    return [result.name for result in failed if result.on_failure != "warn"]
+    return [_for_anyone(scope, result) for result in failed if result.on_failure != "warn"]
+
+
+def _for_anyone(scope: Scope, result: CheckResult) -> FailedCheck:
+    """Nobody knows who reads a webhook, so anyone's row filter or mask hides the figures."""
+    governed = {names.key(policy.table) for policy in scope.state.all(POLICIES)}
+    beneath = scope.beneath(result.table)
+    is_open = all(
+        entry and key.removesuffix(names.QUARANTINE_SUFFIX) not in governed
+        for key, entry in beneath.items()
+    )
+    figures = (result.value, result.expected) if is_open else (None, None)
+    return FailedCheck(result.name, result.description, result.note, *figures)

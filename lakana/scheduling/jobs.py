@@ -22,6 +22,7 @@ from lakana.results.jobs import JobState, NotifyTest
 from lakana.results.runs import RunStatus, Trigger
 from lakana.runs import requests
 from lakana.scheduling import delivery, schedules
+from lakana.scheduling.messages import FailedCheck
 
 
 def of(scope: Scope, repository: str | None) -> Iterator[tuple[Deployment, Job]]:
@@ -103,7 +104,7 @@ def notify_test(scope: Scope, deployment: Deployment, job: Job) -> NotifyTest:
     scope.environment.log.commit(
         lambda t: events.audit(t, Event.JOB_NOTIFY_TESTED, scope.caller.name, job.name, **facts)
     )
-    state, result = delivery.send(scope, fake, ["example.test_table/test_check"])
+    state, result = delivery.send(scope, fake, [FailedCheck("example.test_table/test_check")])
     return NotifyTest(job.name, job.notify.webhook, fake.id, state, result)
 
 

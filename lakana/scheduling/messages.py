@@ -11,6 +11,16 @@ from lakana.records import Record
 
 # Slack takes 3,000 characters in a section, and Teams about 28 kB in all.
 _LONGEST_LINE = 550
+_MOST_DETAILS = 5
+
+
+class FailedCheck(Record, frozen=True):
+    name: str
+    description: str | None = None
+    note: str | None = None
+    value: str | None = None
+    """None if anyone has a row filter or a mask on the table, as `expected` is then."""
+    expected: str | None = None
 
 
 class Message(Record, frozen=True):
@@ -30,14 +40,16 @@ class Message(Record, frozen=True):
     failed_tasks: Sequence[str]
     failed_checks: Sequence[str]
     command: str
+    check_details: Sequence[FailedCheck]
 
 
-def body(entry: NotificationEntry, environment: str, failed_checks: Sequence[str]) -> bytes:
+def body(entry: NotificationEntry, environment: str, failed_checks: Sequence[FailedCheck]) -> bytes:
     message = Message(
         *(1, entry.event, entry.id, entry.job, environment, entry.repository, entry.commit_sha),
         *(entry.run_id, entry.trigger, entry.status, entry.created_at, entry.failed_tasks),
-        failed_checks,
+        [check.name for check in failed_checks],
         f"lakana runs show {entry.run_id} --env {environment}",
+        [check for check in failed_checks if check.description or check.note],
     )
     render = {"slack": _slack, "teams": _teams}.get(entry.notify.format)
     return msgspec.json.encode(render(_lines(message)) if render else message)
@@ -56,9 +68,16 @@ def _lines(message: Message) -> list[str]:
         f"{message.finished_at:%Y-%m-%d %H:%M} UTC.",
         _listed("Failed tasks", message.failed_tasks),
         _listed("Failed checks", message.failed_checks),
+        *map(_detail, message.check_details[:_MOST_DETAILS]),
         message.command,
     ]
     return [line for line in lines if line]
+
+
+def _detail(check: FailedCheck) -> str:
+    figures = check.value and check.expected and f"{check.value}, expected {check.expected}"
+    said = "; ".join(filter(None, [check.note, figures, check.description]))
+    return f"{check.name}: {said}"[:_LONGEST_LINE]
 
 
 def _listed(label: str, items: Sequence[str]) -> str:

@@ -80,6 +80,8 @@ class TableEntry(Stored, frozen=True):
     provenance: Provenance | None = None
     compacted_from: int | None = None
     """The snapshot that first had these rows, where the current one only compacted it."""
+    unchecked: bool = False
+    """Whether its rows were written with no checks, and none have run on them since."""
 
     @property
     def state(self) -> TableState:

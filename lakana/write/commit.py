@@ -45,6 +45,8 @@ class Write:
     details: Mapping[str, object] = field(default_factory=dict)
     action: Action | None = None
     """The right that it needs, if not the one to create or write the table."""
+    is_checked: bool = False
+    """Whether all the table's checks ran on it, though the verdict leaves its mark alone."""
 
 
 @dataclass(frozen=True)
@@ -174,9 +176,11 @@ def _apply(write: Write, now: TableEntry | None) -> AppliedUpdate:
 def _marked(after: TableEntry, before: TableEntry, write: Write) -> TableEntry:
     keeps_rows = after.version == before.version or write.update.keeps_rows
     marks = {Verdict.PUBLISH: None, Verdict.PUBLISH_AS_KEPT: write.mark}
+    is_checked = write.is_checked or write.verdict in marks
     return replace(
         after,
         kept=marks.get(write.verdict, before.kept),
+        unchecked=not is_checked and (before.unchecked or not keeps_rows),
         not_published=before.not_published if keeps_rows else None,
         provenance=write.provenance
         or (before.provenance if keeps_rows and not write.mark else None),

@@ -12,5 +12,6 @@ CREATE TABLE tables (
     row_count BIGINT,          -- Its rows.
     size_bytes BIGINT,         -- The size of its current files.
     file_count BIGINT,         -- How many data files it has.
-    last_write_at TIMESTAMPTZ  -- When its rows were last written.
+    last_write_at TIMESTAMPTZ, -- When its rows were last written.
+    unchecked BOOLEAN          -- Whether that was with no checks, and none have run since.
 );

@@ -13,5 +13,8 @@ CREATE TABLE check_results (
     policy_note VARCHAR,      -- Says so if a row filter or mask hid data from the check.
     note VARCHAR,             -- Anything else worth knowing, such as rows tolerated.
     snapshots VARCHAR,        -- For `check rows`: JSON from table uuid to the snapshot that it saw.
-    finished_at TIMESTAMPTZ   -- When it ended.
+    finished_at TIMESTAMPTZ,  -- When it ended.
+    value VARCHAR,            -- What a check of one figure found. NULL under a row filter or mask.
+    expected VARCHAR,         -- What would have passed. NULL under a row filter or mask.
+    description VARCHAR       -- The check's description, unless it passed.
 );

@@ -1,7 +1,7 @@
 -- How each table stands, the worst first. An asset whose failure left no table is here too.
 -- table_name VARCHAR: The table.
 -- table_id VARCHAR: Its uuid. NULL if there is no table yet.
--- health VARCHAR: failing, warning, healthy or, with no check result, unchecked.
+-- health VARCHAR: failing, warning, healthy or, if no check has seen its rows, unchecked.
 -- reason VARCHAR: Why, in a few words.
 -- state VARCHAR: published, not_published or kept.
 -- repository VARCHAR: The deployed project that builds it, if any.
@@ -42,6 +42,7 @@ WITH builds AS (
         a.owner,
         t.row_count,
         t.last_write_at,
+        t.unchecked,
         coalesce(r.checks, 0) AS checks,
         coalesce(r.failing, 0) AS checks_failing,
         coalesce(r.warning, 0) AS checks_warning,
@@ -66,6 +67,8 @@ WITH builds AS (
         WHEN last_build_status = 'failed' THEN ['failing', 'its last build failed']
         WHEN last_build_status = 'upstream_failed'
             THEN ['warning', 'not built, as a table before it failed']
+        WHEN unchecked AND checks > 0
+            THEN ['unchecked', 'it was written after its checks last ran']
         WHEN checks_warning > 0
             THEN ['warning', format('{} of {} checks warned', checks_warning, checks)]
         WHEN checks > 0 THEN ['healthy', format('{} of {} checks passed', checks, checks)]
@@ -78,6 +81,6 @@ SELECT
     table_id,
     verdict[1] AS health,
     replace(verdict[2], '1 of 1 checks', 'its one check') AS reason,
-    * EXCLUDE (table_name, table_id, verdict)
+    * EXCLUDE (table_name, table_id, unchecked, verdict)
 FROM judged
 ORDER BY list_position(['failing', 'warning', 'healthy', 'unchecked'], health), table_name

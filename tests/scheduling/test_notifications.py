@@ -59,6 +59,7 @@ def test_each_failure_and_the_first_success_after_it_are_reported(run_job, work,
         "failed_tasks": ["s.t"],
         "failed_checks": ["s.t/has_id"],
         "command": f"lakana runs show {runs[1].id} --env dev",
+        "check_details": [],
     }
 
 

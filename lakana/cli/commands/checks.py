@@ -35,7 +35,7 @@ def list_results(
     call.show_list(
         call.client.checks.list(call.environment, run_id=run_id, table=table, limit=limit),
         ["run", "check", "outcome", "rows", "note"],
-        lambda r: (layout.short(r.run_id), r.name, r.outcome, r.failing_rows, _note(r)),
+        lambda r: (layout.short(r.run_id), r.name, r.outcome, summary.rows_found(r), _note(r)),
         empty="There are no such check results.",
         note=True,
     )
