@@ -10,7 +10,7 @@ from lakana.engines.plan import Plan
 from lakana.project import sql_file, text
 from lakana.project.manifest import Asset, Engine, Language
 from lakana.query.reader import Reader
-from lakana.sql import parse, tokens
+from lakana.sql import parse, pushdown, tokens
 from lakana.sql.query import Query
 from lakana.tables.grid import ANY_WINDOW, Window
 from lakana.write.batch import Batch, conform
@@ -57,8 +57,14 @@ class SqlBuilder(Builder):
 
     @contextmanager
     def rows(self, attempt: Attempt, asset: Asset, request: RowRequest) -> Iterator[Batch]:
-        plan = attempt.counted(attempt.reader().query(query_of(asset, request.window))).plan
+        plan = attempt.counted(attempt.reader().query(query_for(asset, request))).plan
         yield conform(attempt.session, request.target, plan, request.spec)
+
+
+def query_for(asset: Asset, request: RowRequest) -> Query:
+    """The asset's query, whose scans skip the files that hold no row of the request."""
+    query, new = query_of(asset, request.window), request.since and request.since.comparison
+    return pushdown.narrowed(query, new) if new and asset.dialect is Engine.DUCKDB else query
 
 
 def query_of(asset: Asset, window: Window | None = None) -> Query:

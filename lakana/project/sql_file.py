@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 
-from lakana.project import document
+from lakana.project import document, near_misses
 from lakana.project.document import Node
 from lakana.project.problems import Fault, Report
 from lakana.project.text import decode
@@ -32,6 +32,12 @@ def split(text: str, report: Report) -> tuple[Node | None, str, int]:
         report.add(
             text.count("\n", 0, late.start()) + 1,
             "Front matter counts only as the file's first comment. Move these settings there.",
+        )
+    for place in () if late else near_misses.before_the_query(text, range(start, end)):
+        report.add(
+            text.count("\n", 0, place) + 1,
+            "This comment looks like front matter, and would not count as it. Open it with "
+            "exactly /* lakana and close it with */, or reword it if it is only a comment.",
         )
     return front, *_body(text, end)
 

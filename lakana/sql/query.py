@@ -26,6 +26,8 @@ class Comparison(Stored, frozen=True):
     column: str
     operator: str
     values: tuple[str, ...]
+    or_unordered: bool = False
+    """NULL and minus infinity meet it too."""
 
 
 class TimeTravel(Stored, frozen=True):

@@ -6,6 +6,7 @@ A manifest whose partitions cannot hold such a row is not even read.
 import dataclasses
 import operator
 from collections.abc import Sequence
+from math import inf
 from typing import Any
 
 from lakana.errors import QueryFailed
@@ -44,9 +45,14 @@ class Bound(Record, frozen=True):
     column: Field
     operator: str
     values: tuple[Value, ...]
+    or_unordered: bool = False
 
     def admits(self, file: DataFile) -> bool:
         column = self.column
+        if self.or_unordered and (
+            file.null_value_counts.get(column.id) != 0 or bounds(file, column)[0] in (None, -inf)
+        ):
+            return True
         if file.null_value_counts.get(column.id) == file.rows:
             return False
         if column.type in ("float", "double") and file.nan_value_counts.get(column.id) != 0:
@@ -56,7 +62,7 @@ class Bound(Record, frozen=True):
     def on_partitions(self, spec: PartitionSpec) -> list["_PartitionBound"]:
         """What the partition of any row that it admits must meet."""
         found = []
-        for index, field in enumerate(spec.fields):
+        for index, field in enumerate(() if self.or_unordered else spec.fields):
             if field.source_id == self.column.id and (each := self._projected(index, field)):
                 found.append(each)
         return found
@@ -164,4 +170,6 @@ def _bound(scan: Scan, comparison: Comparison) -> Bound | None:
         return None  # the query itself will say what is wrong
     found = [None if text is None else values.from_text(column.type, text) for text in row]
     known = tuple(value for value in found if value is not None and value == value)  # not NaN
-    return Bound(column, comparison.operator, known) if len(known) == len(found) else None
+    if len(known) < len(found):
+        return None
+    return Bound(column, comparison.operator, known, comparison.or_unordered)

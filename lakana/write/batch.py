@@ -1,7 +1,7 @@
 """A batch: new rows in a table's next schema, and writing them as its staged update."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 
 from lakana.engines import writing
@@ -9,7 +9,7 @@ from lakana.engines.duck import Session
 from lakana.engines.plan import Plan
 from lakana.results.tables import Column
 from lakana.sql import quoting
-from lakana.sql.query import Query
+from lakana.sql.query import Comparison, Query
 from lakana.tables import evolution, partitioning, schema, sorting, types
 from lakana.tables.change import Change
 from lakana.tables.entries import View
@@ -39,6 +39,8 @@ class WriteSpec:
     """From the key of a stored column's name to its later name."""
     state: Mapping[str, str | None] = field(default_factory=dict)
     """What to record with any rows that it changes. Unlike a batch's, it makes no snapshot."""
+    added: Mapping[str, Callable[[Schema], Type]] = field(default_factory=dict)
+    """Columns that come as NULL, for the materialization to fill. Each type is from the others."""
 
     def stored(self, target: Target, given: Iterable[str]) -> Scan | None:
         """The rows that new ones with these columns join, under the names that they will have."""
@@ -49,6 +51,10 @@ class WriteSpec:
 
     def columns(self, target: Target, incoming: Sequence[types.Incoming]) -> Schema:
         """The table's schema once rows with these columns are written."""
+        if self.added:
+            given = Schema(tuple(Field(0, each.name, False, each.type) for each in incoming))
+            more = (types.Incoming(name, kind(given), "") for name, kind in self.added.items())
+            incoming = [*incoming, *more]
         table, stored = target.metadata, self.stored(target, (c.name for c in incoming))
         old = stored.schema if stored else table.schema() if table.schemas else None
         policy = self.policy if stored else None
@@ -64,6 +70,14 @@ class Since:
     value: str | None = None
     """As text. With None, every row is new."""
     type: Type = "string"
+
+    @property
+    def comparison(self) -> Comparison | None:
+        """What a row must meet to be new, or to fail the task."""
+        if self.value is None:
+            return None
+        start = merging.constant(self.type, self.value)
+        return Comparison(self.column, self.operator, (start,), or_unordered=True)
 
     def refusal(self, what: str) -> str:
         return merging.unordered_message(self.column, "incremental_key", what)

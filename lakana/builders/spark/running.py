@@ -13,7 +13,7 @@ from lakana.builders.spark import inputs as spark_inputs
 from lakana.builders.spark.batch import on_spark
 from lakana.builders.spark.connection import Job
 from lakana.builders.spark.inputs import SparkQuery
-from lakana.builders.sql import query_of
+from lakana.builders.sql import query_for
 from lakana.engines.failures import EngineError
 from lakana.errors import ValidationError
 from lakana.project.manifest import Asset, Check, Engine
@@ -33,7 +33,7 @@ _STORED_AS = {
 
 
 def rows(attempt: Attempt, asset: Asset, request: RowRequest) -> Iterator[Batch]:
-    written = query_of(asset, request.window)
+    written = query_for(asset, request)
     reader, session, incoming = attempt.reader(), attempt.session, None
     if asset.dialect is Engine.SPARK:
         query = spark_inputs.as_written(reader, session, written)
