@@ -105,22 +105,29 @@ def _murmur3(kind: Type, column: str) -> str:
         number = f"CAST({_AS_A_LONG[str(kind)].format(column)} AS BIGINT)"
         low, high = (f"CAST(({number} >> {bits}) & {_WORD} AS UBIGINT)" for bits in (0, 32))
         return _finished(f"xor({_mixed(_mixed('0::UBIGINT', low), high)}, 8::UBIGINT)")
-    digits = f"hex({column})"
+    data = f"encode({column})" if kind == "string" else column
     if kind == "uuid":
-        digits = f"replace(CAST({column} AS VARCHAR), '-', '')"
+        data = f"unhex(replace(CAST({column} AS VARCHAR), '-', ''))"
     elif schema.decimal_parts(kind):  # the fewest bytes that keep the sign
         digits = f"lpad(hex({_unscaled(column)}), 32, '0')"
-        digits = rf"regexp_replace({digits}, '^(?:00)+([0-7].)|^(?:FF)+([89A-F].)', '\1\2')"
+        data = rf"unhex(regexp_replace({digits}, '^(?:00)+([0-7].)|^(?:FF)+([89A-F].)', '\1\2'))"
+    size = "(octet_length(x) - 4)"
 
-    def word(index: str) -> str:
-        pairs = (f"substr(x, {index} * 8 + {start}, 2)" for start in (7, 5, 3, 1))
-        return f"CAST('0x0' || {' || '.join(pairs)} AS UBIGINT)"
+    def word(start: str) -> str:
+        return f"CAST(CAST(x[{start} + 1:{start} + 4] AS BIT) AS UBIGINT)"
 
-    words = f"list_transform(range(strlen(x) // 8), lambda i: {word('i')})"
-    body = f"list_reduce({words}, lambda h, k: {_mixed('h', 'k')}, 0::UBIGINT)"
-    state = f"xor(xor({body}, {_scrambled(word('strlen(x) // 8'))}), (strlen(x) // 2)::UBIGINT)"
-    states = f"list_transform([{digits}], lambda x: {state})"
+    words = f"list_transform(range(0, {size} - 3, 4), lambda i: {word('i')})"
+    body = f"list_reduce({words}, lambda h, k: {_mixed('h', _swapped('k'))}, 0::UBIGINT)"
+    tail = _scrambled(_swapped(word(f"{size} // 4 * 4")))
+    state = f"xor(xor({body}, {tail}), CAST({size} AS UBIGINT))"
+    states = f"list_transform([{data} || unhex('00000000')], lambda x: {state})"
     return f"list_transform({states}, lambda h: {_finished('h')})[1]"
+
+
+def _swapped(word: str) -> str:
+    """Its four bytes in the other order."""
+    odd, even = (f"({word} & {mask}::UBIGINT)" for mask in (0x00FF00FF, 0xFF00FF00))
+    return f"({_rotated(odd, 24)} | {_rotated(even, 8)})"
 
 
 def _times(word: str, factor: int, plus: int = 0) -> str:
