@@ -90,6 +90,17 @@ def test_a_default_is_not_for_a_null_that_was_written_and_reaches_into_structs(m
     assert read(table) == [(1, 5, {"x": 7, "y": None}, *rest), (2, None, {"x": 7, "y": "b"}, *rest)]
 
 
+def test_a_field_of_a_struct_can_be_a_partition_and_a_key_of_deletes(made, read):
+    fields = [column(3, "region", "string"), column(4, "key", "long")]
+    table = made([ID, column(2, "r", {"type": "struct", "fields": fields})], (3, "string"))
+    only_key = pa.struct([pa.field("key", pa.int64(), metadata={"PARQUET:field_id": "4"})])
+    for ids, region in (([1, 2], "eu"), ([3, 4], "us")):
+        table.rows({1: ids, 2: pa.array([{"key": 8}, {"key": 9}], only_key)}, partition=[region])
+    table.equality_deletes({2: pa.array([{"key": 9}], only_key)}, 2, ["us"], by=[4])
+    left = [(1, "eu", 8), (2, "eu", 9), (3, "us", 8)]
+    assert read(table, "SELECT id, r.* FROM {} ORDER BY id") == left
+
+
 def test_files_without_ids_are_read_by_nested_names_with_partitions_and_deletes(made, read):
     element = {"type": "struct", "fields": [column(5, "renamed", "long")]}
     items = column(3, "items", {"type": "list", "element-id": 4, "element": element})

@@ -6,6 +6,7 @@ import re
 import threading
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyiceberg.catalog import load_catalog
 
@@ -70,12 +71,20 @@ def test_a_catalogs_table_is_an_input_and_is_checked_first(project, catalog, cli
     assert cli.json("check", "rows", run.id, "far.n.t/positive") == [{"id": -1}]
 
 
+def test_a_catalogs_imported_files_are_read_by_name(project, catalog, tmp_path):
+    pq.write_table(ids(4), tmp_path / "old.parquet")
+    catalog.create_table("n.t", ids().schema).add_files([str(tmp_path / "old.parquet")])
+    project.asset("s.t", "FROM far.n.t").build()
+    assert project.rows("FROM s.t") == [(4,)]
+
+
 def test_a_run_reads_the_snapshot_that_it_checked(project, catalog):
     theirs = catalog.create_table("n.t", ids().schema)
     theirs.append(ids(1))
     meddler = f"""
 import lakana
 import pyarrow as pa
+import pyarrow.parquet as pq
 from pyiceberg.catalog import load_catalog
 
 @lakana.asset(inputs={{"rows": "far.n.t"}})

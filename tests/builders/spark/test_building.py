@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import pytest
 
+from tests.support.handmade import Handmade, column
 from tests.support.outside import outside_table
 
 pytestmark = [pytest.mark.spark, pytest.mark.timeout(600)]
@@ -27,6 +28,32 @@ def test_sparks_own_sql_is_taken_as_it_is(on_spark):
     on_spark.asset("s.bad", "SELECT nope FROM raw.t", dialect="spark")
     assert "`nope` cannot be resolved" in on_spark.build().task("s.bad").error_message
     assert on_spark.rows("FROM s.t ORDER BY e") == [(2, 1), (2, 2)]
+
+
+def test_buckets_and_a_sort_order_are_written_too(on_spark, client, outside_rows):
+    layout = {"partition_by": ["bucket(2, id)"], "sort_by": ["id desc"]}
+    merge = {"materialize": "incremental", "unique_key": "id"}
+    for count in (4, 6):
+        sql = f"SELECT id FROM range({count})"
+        on_spark.asset("s.t", sql, dialect="spark", **merge, **layout).build()
+    location = client.tables.get(None, "s.t").metadata_location
+    assert [outside_rows(location, row_filter=f"id = {n}") for n in (0, 5)] == [[(0,)], [(5,)]]
+    assert {task.file.sort_order_id for task in outside_table(location).scan().plan_files()} == {1}
+
+
+def test_a_column_that_only_the_partition_holds_is_not_read_as_null(on_spark, client, tmp_path):
+    for name, held in (("whole", {1: [1], 2: [7]}), ("partial", {1: [1]})):
+        columns = [column(1, "id", "long"), column(2, "part", "long")]
+        table = Handmade(tmp_path / name, columns, (2, "long"))
+        table.rows(held, partition=[7])
+        table.commit()
+        client.tables.create_external(
+            None, f"x.{name}", location=str(table.folder), format="iceberg"
+        )
+    assert on_spark.asset("s.t", "FROM x.whole").build().status == "succeeded"
+    assert on_spark.rows("FROM s.t") == [(1, 7)]
+    said = on_spark.asset("s.t", "FROM x.partial").error("deploy").message
+    assert "without some of its columns" in said
 
 
 def test_a_merge_rewrites_only_the_partitions_that_change(on_spark, client, outside_rows):
