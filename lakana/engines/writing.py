@@ -41,6 +41,7 @@ def write_files(
     table_location: str,
     stage: str,
     order: SortOrder = UNSORTED,
+    file_bytes: int | None = None,
 ) -> tuple[DataFile, ...]:
     """Write rows that have exactly these columns. The session must be `writing_to` the table.
 
@@ -55,7 +56,8 @@ def write_files(
     with explained(home):
         make_folder(home)
     try:
-        written = session.rows(_copy(sql, columns, sources, sort_keys, drafts, prefix))
+        limit = file_bytes or FILE_BYTES
+        written = session.rows(_copy(sql, columns, sources, sort_keys, drafts, prefix, limit))
         files = []
         for number, (draft, rows, size, _, leaves, *_) in enumerate(written):
             if not rows:
@@ -83,10 +85,11 @@ def _copy(
     sort_keys: str,
     folder: str,
     prefix: str,
+    file_bytes: int,
 ) -> str:
     options = (
         f"FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, RETURN_STATS, "
-        f"FILE_SIZE_BYTES {FILE_BYTES}, FILENAME_PATTERN '{prefix}-{{i}}', "
+        f"FILE_SIZE_BYTES {file_bytes}, FILENAME_PATTERN '{prefix}-{{i}}', "
         f"FIELD_IDS {_field_ids(columns.fields)}"
     )
     if sort_keys:

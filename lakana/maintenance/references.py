@@ -13,6 +13,7 @@ from lakana.lake.lake import ENVIRONMENTS, Lake
 from lakana.lake.state import State
 from lakana.tables import artifacts, manifests, metadata
 from lakana.tables.entries import TABLES, TableEntry
+from lakana.tables.extra_files import extra_files
 from lakana.tables.metadata import Metadata
 from lakana.tables.staging import HOLDS
 
@@ -105,6 +106,7 @@ def files_of(*tables: Metadata) -> Iterator[str]:
             yield storage.local(described["statistics-path"])
         for snapshot in table.snapshots:
             yield storage.local(snapshot.manifest_list)
+            yield from map(storage.local, extra_files(table, snapshot))
             for key, value in snapshot.state.items():
                 if key.endswith(metadata.STATE_FILE):
                     yield storage.local(value)

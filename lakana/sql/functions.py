@@ -38,6 +38,22 @@ VOLATILE = CLOCK_WORDS | _names("""
     current_localtimestamp random uuid uuidv4 uuidv7 gen_random_uuid reservoir_quantile
 """)
 
+AGGREGATES = _names("""
+    any_value approx_count_distinct approx_quantile approx_top_k arbitrary arg_max arg_max_null
+    arg_max_nulls_last arg_min arg_min_null arg_min_nulls_last argmax argmin array_agg avg bit_and
+    bit_or bit_xor bitstring_agg bool_and bool_or combine_aggr corr count count_if count_star
+    countif covar_pop covar_samp decimal_average entropy favg first fsum geomean geometric_mean
+    group_concat histogram histogram_exact json_group_array json_group_object json_group_structure
+    kahan_sum kurtosis kurtosis_pop last list listagg lttb mad max max_by mean median min min_by
+    mode product quantile quantile_cont quantile_disc regr_avgx regr_avgy regr_count regr_intercept
+    regr_r2 regr_slope regr_sxx regr_sxy regr_syy reservoir_quantile sem skewness stddev stddev_pop
+    stddev_samp string_agg sum sum_no_overflow sumkahan var_pop var_samp variance
+    variant_group_array variant_group_object wavg weighted_avg
+""")
+"""With the macros that stand for one."""
+
+UNNESTING = _names("unnest unlist generate_subscripts regexp_split_to_table")
+
 OF_POLICIES = _names("current_user has_group")
 """Defined only where a policy is applied. Elsewhere DuckDB would take its own name for the user."""
 

@@ -1,11 +1,13 @@
 """The data files that came and went between two snapshots of a table."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
 from msgspec.structs import replace
 
+from lakana.tables.extra_files import ChangedRows, changed_rows
 from lakana.tables.manifests import DataFile
 from lakana.tables.metadata import Metadata, Snapshot
 from lakana.tables.scan import Scan, scan_of
@@ -34,11 +36,12 @@ class Unknown:
 
 
 def files_changed(
-    name: str, table: Metadata, since_id: int | None, until_id: int | None
+    name: str, table: Metadata, since_id: int | None, until_id: int | None, *, by_rows: bool = False
 ) -> FileChanges | Unknown:
     """What changed from one snapshot to another, under the current schema. None is no snapshot.
 
-    A compaction counts for nothing, unless a snapshot between the two has expired.
+    A compaction counts for nothing, unless a snapshot between the two has expired. With
+    `by_rows`, a snapshot that recorded its changed rows gives those files, which have no bounds.
     """
     since, until = table.snapshot(since_id), table.snapshot(until_id)
     if (since is None) != (since_id is None) or (until is None) != (until_id is None):
@@ -51,7 +54,17 @@ def files_changed(
     def scan(snapshot: Snapshot | None) -> Scan:
         return scan_of(name, table, snapshot) if snapshot else Scan(columns, is_uniform=True)
 
-    spans = [(scan(first), scan(last)) for first, last in _spans(table, since, until)]
+    def sides(first: Snapshot | None, last: Snapshot | None) -> tuple[Scan, Scan]:
+        if not (last and (rows := recorded(first, last))):
+            return scan(first), scan(last)
+        removed, added = ([f.as_data for f in files] for files in (rows.removed, rows.added))
+        return scan(first).only(removed), scan(last).only(added)
+
+    def recorded(parent: Snapshot | None, child: Snapshot) -> ChangedRows | None:
+        is_step = by_rows and parent and child.parent_snapshot_id == parent.snapshot_id
+        return changed_rows(table, child) if is_step else None
+
+    spans = [sides(*span) for span in _spans(table, since, until, recorded)]
     scans = [each for span in spans for each in span]
     if len({frozenset(file.path for file in each.deletes) for each in scans}) > 1:
         return Unknown(f"another engine changed the delete files of {name}")
@@ -68,7 +81,10 @@ def files_changed(
 
 
 def _spans(
-    table: Metadata, since: Snapshot | None, until: Snapshot | None
+    table: Metadata,
+    since: Snapshot | None,
+    until: Snapshot | None,
+    stands_alone: Callable[[Snapshot | None, Snapshot], object],
 ) -> list[tuple[Snapshot | None, Snapshot | None]]:
     """The stretches of history from `since` to `until` that lie between compactions."""
     by_id: dict[int | None, Snapshot] = {s.snapshot_id: s for s in table.snapshots}
@@ -78,9 +94,12 @@ def _spans(
             return [(since, until)]
         line.append(by_id.pop(line[-1].parent_snapshot_id, None))
     spans: list[tuple[Snapshot | None, Snapshot | None]] = []
+    is_open = False
     for parent, child in pairwise(reversed(line)):
         if parent and child and child.summary.get("operation") == "replace":
             continue
-        start = spans.pop()[0] if spans and spans[-1][1] is parent else parent
-        spans.append((start, child))
+        is_alone = bool(child and stands_alone(parent, child))
+        joins = is_open and not is_alone and spans[-1][1] is parent
+        spans.append((spans.pop()[0] if joins else parent, child))
+        is_open = not is_alone
     return spans

@@ -27,11 +27,34 @@ class Mark(Stored, frozen=True):
     check: str | None = None
 
 
+class InputVersion(Stored, frozen=True, array_like=True):
+    """A table or a view as a query read it."""
+
+    table_id: str
+    snapshot_id: int | None
+    shape: str
+    """A hash of its columns, or of the view's query."""
+
+
+class Basis(Stored, frozen=True):
+    """All that a query's result was made from, so that the next can start from it."""
+
+    logic: str
+    principal: str
+    inputs: dict[str, InputVersion]
+    policies: str = ""
+    rows: int = 0
+    """For a check, how many it found."""
+
+
 class Provenance(Stored, frozen=True):
     """Hashes of all that decided the published rows, and of all that decided their checks."""
 
     build: str | None
     checks: str | None
+    basis: Basis | None = None
+    """For a table with `refresh: auto`. Like the rest, any other write of its rows removes it."""
+    check_bases: dict[str, Basis] = {}
 
 
 class View(Stored, frozen=True):
