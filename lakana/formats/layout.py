@@ -125,24 +125,28 @@ def evened(layout: Layout, scratch: Path) -> Layout:
     pattern = rf'((?:{plain})*+)(?:("(?:[^"]++|"")*+")|(.*))'.replace('"', re.escape(layout.quote))
     pieces = re.compile(pattern if layout.quote else "", re.DOTALL)
 
+    unclosed = ""
+
     def even(rows: str) -> str:
-        rows = io.IncrementalNewlineDecoder(None, True).decode("\n" + rows, final=True)
-        return re.sub(r"\n[ \t]++(?=\n|\Z)", "\n", rows)[1:]
+        if "\r" in rows:
+            rows = io.IncrementalNewlineDecoder(None, True).decode(rows, final=True)
+        return re.sub(r"\n[ \t]++(?=\n|\Z)", "\n", "\n" + rows)[1:]
 
     def blocks(text: TextIO) -> Iterator[bytes]:
+        nonlocal unclosed
         yield b"".join(b"\n" for _ in islice(text, layout.skip))
-        unclosed, line = "", layout.skip + 1
         while len(unclosed) < LONGEST_ROW and (block := text.read(BLOCK) + text.readline()):
             block = unclosed + block
             is_quoted = layout.quote and layout.quote in block
             found = pieces.findall(block) if is_quoted else [(block, "", "")]
-            yield (done := "".join(even(rows) + quoted for rows, quoted, _ in found).encode())
-            unclosed, line = "".join(rest for *_, rest in found), line + done.count(b"\n")
-        if unclosed:
-            raise layout.file.refusal(_OPEN_QUOTE, line)
+            yield "".join(even(rows) + quoted for rows, quoted, _ in found).encode()
+            unclosed = "".join(rest for *_, rest in found)
 
     with layout.file.text() as text:
-        return replace(layout, file=layout.file.rewritten(scratch, blocks(text)), is_even=True)
+        copy = layout.file.rewritten(scratch, blocks(text))
+    if unclosed:
+        raise copy.refusal(_OPEN_QUOTE, copy.line_at(Path(copy.path).stat().st_size))
+    return replace(layout, file=copy, is_even=True)
 
 
 def _delimiter(

@@ -1,7 +1,7 @@
 """Rows from outside the lake, as plans: files that someone names, and frames in memory."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,6 @@ from lakana.errors import LakanaError, NotFound, ValidationError
 from lakana.formats.options import LoadOptions
 from lakana.sql import quoting
 from lakana.tables import schema, types
-from lakana.tables.schema import Field
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -45,7 +44,7 @@ def from_files(
     watchdog: Watchdog,
     labels: Mapping[str, str],
     options: LoadOptions,
-    joining: Sequence[Field] = (),
+    existing: Mapping[str, str] = {},
     *,
     guess: bool = False,
 ) -> tuple[Plan, "Load"]:
@@ -61,7 +60,7 @@ def from_files(
                 list(labels),
                 options,
                 engine.scratch,
-                existing={field.name: schema.to_duckdb(field.type) for field in joining},
+                existing=existing,
                 labels=labels,
                 guess=guess,
             )

@@ -15,6 +15,7 @@ from lakana.engines.failures import EngineError
 from lakana.engines.plan import Plan
 from lakana.engines.watchdog import Watchdog
 from lakana.errors import Conflict, PermissionDenied, ValidationError
+from lakana.formats.files import Load
 from lakana.formats.options import LoadOptions
 from lakana.history.events import Event
 from lakana.query import queries
@@ -24,7 +25,7 @@ from lakana.sql.query import Form, Query
 from lakana.tables import staging
 from lakana.tables.entries import TableEntry, View
 from lakana.tables.evolution import Absent, SchemaChangePolicy
-from lakana.tables.schema import Schema
+from lakana.tables.schema import Schema, to_duckdb
 from lakana.write import inputs, manual_writes, untyped
 from lakana.write.batch import WriteSpec, conform, stage_view
 from lakana.write.updates import DefinitionUpdate, OnConflict, TableUpdate, Target
@@ -64,16 +65,18 @@ def from_files(
     hints: list[str] = []
     guess = True
 
+    @cache
+    def planned(engine: Engine, watchdog: Watchdog, *typed: tuple[str, str]) -> tuple[Plan, Load]:
+        return inputs.from_files(engine, watchdog, labels, options, dict(typed), guess=guess)
+
     def source(reader: Reader, target: Target) -> Reading:
         nonlocal guess
         joining = target.existing if mode is WriteMode.APPEND else None
         with reader.session() as session:
             empty = untyped.of_table(session, target)
             fields = joining.schema.fields if joining else ()
-            typed = [field for field in fields if field.name.lower() not in empty]
-            plan, load = inputs.from_files(
-                reader.engine, reader.watchdog, labels, options, typed, guess=guess
-            )
+            typed = [(f.name, to_duckdb(f.type)) for f in fields if f.name.lower() not in empty]
+            plan, load = planned(reader.engine, reader.watchdog, *typed)
             guess, hints[:] = load.is_guess, load.hints
             if joining:
                 hints.extend(_differences(joining.schema, session.describe(session.use(plan))[0]))
