@@ -98,6 +98,7 @@ class Attempt:
     subject: str | None = None
     """Which of its steps it is at, for the message if it fails there."""
     pace: Pace = Pace()
+    steps_published: int = 0
     so_far: TaskEntry = field(default_factory=TaskEntry)
     """The task as the last part that it published left it."""
     sifted: dict[str, Sifted] = field(default_factory=dict)

@@ -22,6 +22,7 @@ class _Settings(TypedDict, total=False):
     incremental_key: str
     unique_key: str | Sequence[str]
     lookback: str | float
+    window: Mapping[str, Any]
     latest_by: str
     delete_when: str
     delete_missing: bool

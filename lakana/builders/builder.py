@@ -25,6 +25,9 @@ from lakana.write.updates import Target
 class UnknownColumns(ValidationError):
     """A builder gave no rows, and there is no table whose columns they could have."""
 
+    state: Mapping[str, str | None] = {}
+    """What its batch would have recorded."""
+
 
 class Output(Flag):
     """What a builder can give, and a materialization takes."""

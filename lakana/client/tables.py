@@ -12,7 +12,7 @@ from lakana.errors import ValidationError
 from lakana.inspect import descriptions
 from lakana.results.comparisons import Lineage, TableDiff
 from lakana.results.health import TableHealth
-from lakana.results.tables import Snapshot, Table, TableSummary, WriteMode, Written
+from lakana.results.tables import Snapshot, Table, TableSummary, TableWindows, WriteMode, Written
 from lakana.storage import patience
 from lakana.storage.scratch import Scratch
 
@@ -45,6 +45,13 @@ class Tables(Resource):
     def history(self, environment: str | None, name: str) -> Snapshots:
         """A table's snapshots, the latest first."""
         return descriptions.snapshots(self._connection.scope(environment), name)
+
+    @operation("GET", TABLE + "/windows")
+    def windows(self, environment: str | None, name: str) -> TableWindows:
+        """The ranges of time that are built in a table, and the gaps between them."""
+        from lakana.inspect import windows
+
+        return windows.of_table(self._connection.scope(environment), name)
 
     @operation("GET", TABLE + "/health")
     def health(self, environment: str | None, name: str, days: int | None = None) -> TableHealth:

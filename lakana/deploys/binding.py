@@ -77,6 +77,8 @@ class _Binder:
         faulty = {problem.path for problem in self.problems}
         for asset in self.project.assets:
             if asset.path not in faulty:
+                with self._reporting(asset.path, None):
+                    materialization_of(asset).verify_inputs(self._reader(), self.project)
                 found = builder_of(asset).problems(self._reader(), self.project, asset)
                 self.problems += [problem for problem in found if problem.path not in faulty]
 

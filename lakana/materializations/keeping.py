@@ -17,6 +17,7 @@ from lakana.materializations.materialization import Build, Materialization
 from lakana.project import values
 from lakana.project.document import Node
 from lakana.project.manifest import Asset, Check, Materialize, OnFailure
+from lakana.tables import windows
 from lakana.tables.evolution import Absent, SchemaChangePolicy
 from lakana.tables.metadata import RUN_ID
 from lakana.write.updates import OnConflict, Target
@@ -109,6 +110,7 @@ def reviewed(build: Build, materialization: Materialization) -> Build:
     logic = build.builder.logic(asset, _deployed(build))
     record: dict[str, str | None] = {_KEPT_AS: None, _KEY: None}
     record |= {_LOGIC + logic: "true"} if logic else {}
+    record |= {} if "window" in asset.settings else dict.fromkeys((windows.RECORD, windows.BUILDS))
     _refuse_loss(build)
     if not isinstance(materialization, KeepsRows):
         return replace(build, record=record)
@@ -119,7 +121,7 @@ def reviewed(build: Build, materialization: Materialization) -> Build:
     build = replace(build, record=record, has_old_logic=any(key not in record for key in others))
     if materialization.starts_over(build):
         if not build.is_full_refresh:
-            build.attempt.log(f"Its query has changed. {materialization.consequence()}")
+            build.attempt.log("Its asset has changed, so it is built from nothing.")
         return replace(build, is_full_refresh=True, has_old_logic=False)
     if build.has_old_logic:
         message = f"It holds rows that an earlier query made. {materialization.consequence()}"
@@ -138,6 +140,17 @@ def is_settled(build: Build, materialization: Materialization) -> bool:
 
 def is_history(target: Target) -> bool:
     return target.state.get(_KEPT_AS) == Materialize.HISTORY
+
+
+def is_plain_table(target: Target) -> bool:
+    """Whether one build made all its rows, to be replaced by the next."""
+    snapshot = target.metadata.current
+    return bool(
+        snapshot
+        and _KEPT_AS not in target.state
+        and RUN_ID in snapshot.summary
+        and str(snapshot.rows) == snapshot.summary.get("added-records", "0")
+    )
 
 
 def _deployed(build: Build) -> Callable[[str], bytes | None]:

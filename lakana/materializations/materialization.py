@@ -12,8 +12,10 @@ from lakana.builders.builder import Builder, Output, RowRequest
 from lakana.checks.quarantine import QuarantineFilter
 from lakana.engines.duck import Session
 from lakana.engines.plan import Plan
+from lakana.history.runs import RunEntry
 from lakana.project import values
-from lakana.project.manifest import Asset, Check
+from lakana.project.manifest import Asset, Check, Manifest
+from lakana.query.reader import Reader
 from lakana.tables import evolution, partitioning, sorting
 from lakana.tables.entries import TableEntry, TableVersion
 from lakana.tables.metadata import Metadata
@@ -117,6 +119,17 @@ class Materialization(ABC):
     def check_problem(self, check: Check) -> str | None:
         """Why the table cannot have that check, if it cannot."""
         return None
+
+    def verify_inputs(self, reader: Reader, project: Manifest) -> None:
+        """Raise if a key does not fit the tables that the asset reads, as a deploy knows them."""
+        return
+
+    def occasion(self, run: RunEntry) -> tuple[object, ...] | None:
+        """What of the run decides the rows, beside the inputs. With None, it is never skipped.
+
+        Raises if the run's options do not fit the asset.
+        """
+        return ()
 
     def bind(
         self, session: Session, plan: Plan, existing: Callable[[], Schema | None]

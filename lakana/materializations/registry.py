@@ -2,19 +2,23 @@
 
 from lakana.materializations.append import Append
 from lakana.materializations.artifact import Artifact
+from lakana.materializations.history import History
 from lakana.materializations.materialization import Materialization
 from lakana.materializations.merge import Merge
 from lakana.materializations.replace import Replace
 from lakana.materializations.table import Table
 from lakana.materializations.view import View
+from lakana.materializations.windows.materialization import Windows
 from lakana.project import versions
 from lakana.project.manifest import Asset
 
 MATERIALIZATIONS: list[type[Materialization]] = [
     Table,
+    Windows,
     Merge,
     Replace,
     Append,
+    History,
     View,
     Artifact,
 ]

@@ -9,6 +9,7 @@ from lakana.history.deployments import DEPLOYMENTS
 from lakana.project.manifest import Manifest
 from lakana.results.tables import TableKind
 from lakana.storage import patience
+from lakana.tables import windows as table_windows
 from lakana.tables.entries import TABLES, TableEntry
 
 Rows = Iterable[dict[str, object]]
@@ -49,6 +50,26 @@ def columns(scope: Scope) -> Rows:
                 "type": column.type,
                 "nullable": column.nullable,
                 "description": column.description,
+            }
+
+
+def windows(scope: Scope) -> Rows:
+    readable = scope.readable_tables()
+    with patience.pool(_READS_AT_ONCE) as pool:
+        states = list(pool.map(table_windows.published_state, readable))
+    for entry, state in zip(readable, states, strict=True):
+        if not (record := table_windows.record_in(state)):
+            continue
+        builds, is_whole = table_windows.builds_in(state), not scope.rights.policies_on(entry.name)
+        for number in sorted(table_windows.numbers(record.built)):
+            build = builds.get(number)
+            yield {
+                "table_name": entry.name,
+                "window_start": record.grid.start(number),
+                "window_end": record.grid.start(number + 1),
+                "row_count": build.row_count if build and is_whole else None,
+                "run_id": build and build.run_id,
+                "built_at": build and build.built_at,
             }
 
 

@@ -21,6 +21,7 @@ _LIVE: dict[str, Callable[[Scope], live.Rows]] = {
     "notifications": lambda scope: notifications.live(scope.state),
     "tables": live.tables,
     "columns": live.columns,
+    "windows": live.windows,
     "assets": live.assets,
     "checks": live.checks,
     "lineage": live.lineage,

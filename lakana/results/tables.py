@@ -72,6 +72,26 @@ class Snapshot(Record, frozen=True):
     tags: tuple[str, ...]
 
 
+class WindowRange(Record, frozen=True):
+    """Windows in a row. The times are in the table's zone, and the end is not included."""
+
+    start: datetime
+    end: datetime
+    windows: int
+
+
+class TableWindows(Record, frozen=True):
+    table: str
+    column: str
+    every: str
+    timezone: str
+    built: tuple[WindowRange, ...]
+    gaps: tuple[WindowRange, ...]
+    """What is missing between the first window and the latest that is built."""
+    stale: tuple[WindowRange, ...]
+    """Built windows that the next run builds again: their inputs changed, or they were open."""
+
+
 class RunningQuery(Record, frozen=True):
     id: str
     principal: str

@@ -10,6 +10,7 @@ from lakana.attempts import Attempt, Pace
 from lakana.results.runs import Outcome
 from lakana.runs import task_results
 from lakana.runs.task_results import TaskResult
+from lakana.tables.entries import Provenance
 from lakana.write.updates import Part
 
 _LONGEST_SECONDS = 60
@@ -31,7 +32,11 @@ class Parts:
             return self._after_failing(result, part)
         if not part or not part.has_more:
             return result
-        task_results.publish_part(result, part.progress)
+        # With more to build, the table is not yet what its inputs make, so no run may skip it.
+        own, *others = result.writes
+        own = replace(own, provenance=Provenance(None, None))
+        task_results.publish_part(replace(result, writes=(own, *others)), part.progress)
+        attempt.steps_published += part.steps
         attempt.session.pass_on()
         if part.failure:
             attempt.subject, error = part.failure

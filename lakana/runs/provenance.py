@@ -7,7 +7,8 @@ import msgspec
 
 from lakana import names
 from lakana.builders.registry import builder_of
-from lakana.history.runs import RunOptions
+from lakana.history.runs import RunEntry, RunOptions
+from lakana.materializations.registry import materialization_of
 from lakana.project.manifest import Asset, Check
 from lakana.query.reader import Reader, reached
 from lakana.results.access import Action
@@ -15,9 +16,10 @@ from lakana.results.tables import TableKind, TableState
 from lakana.tables.entries import Provenance, TableEntry
 
 
-def of_build(reader: Reader, asset: Asset, checks: Sequence[Check]) -> str | None:
+def of_build(reader: Reader, asset: Asset, checks: Sequence[Check], run: RunEntry) -> str | None:
     """The hash for an asset's rows. None if building again could give other rows even so."""
-    if not builder_of(asset).is_deterministic(asset):
+    occasion = materialization_of(asset).occasion(run)
+    if occasion is None or not builder_of(asset).is_deterministic(asset):
         return None
     filters = [check for check in checks if check.on_failure == "quarantine"]
     if any(check.query.volatile for check in filters):
@@ -25,7 +27,7 @@ def of_build(reader: Reader, asset: Asset, checks: Sequence[Check]) -> str | Non
     looked_up = {names.key(use.name) for check in filters for use in check.query.tables}
     facts = (asset.description, asset.owner, asset.tags, asset.columns, asset.fingerprint)
     tables = (*asset.inputs, *(looked_up - {names.key(asset.name)}))
-    return _hash(reader, tables, facts, [check.fingerprint for check in filters])
+    return _hash(reader, tables, facts, [check.fingerprint for check in filters], *occasion)
 
 
 def if_unchanged(

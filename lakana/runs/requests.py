@@ -13,8 +13,9 @@ from lakana.history import deployments
 from lakana.history.deployments import Deployment
 from lakana.history.runs import RunEntry, RunOptions, Step
 from lakana.inspect import runs
+from lakana.materializations.registry import materialization_of
 from lakana.project import graph
-from lakana.project.manifest import Job
+from lakana.project.manifest import Asset, Job
 from lakana.query import history
 from lakana.results.access import Action
 from lakana.results.runs import RunStatus, TaskKind, Trigger
@@ -36,7 +37,21 @@ def building(
     manifest = deployments.load_version(scope.environment, deployment.version_id).manifest
     selected = graph.select(manifest, select, upstream=upstream, downstream=downstream)
     steps = planning.for_building(manifest, scope.state, scope.settings, selected)
-    return replace(_new(scope, deployment, steps), options=options)
+    run, chosen = replace(_new(scope, deployment, steps), options=options), set(selected)
+    _require_fit(run, [asset for asset in manifest.assets if asset.name in chosen])
+    return run
+
+
+def _require_fit(run: RunEntry, assets: Sequence[Asset]) -> None:
+    for asset in assets if run.options.is_backfill or run.options.as_of else ():
+        try:
+            materialization_of(asset).occasion(run)
+        except ValidationError as error:
+            raise ValidationError(f"{asset.path}: {error}") from None
+    if run.options.is_backfill and not any("window" in asset.settings for asset in assets):
+        raise ValidationError(
+            "--start and --end choose windows, and no selected asset has any. Leave them out."
+        )
 
 
 def timed(options: RunOptions, start: str | None, end: str | None, as_of: str | None) -> RunOptions:

@@ -69,7 +69,7 @@ def _next_commit(attempt: Attempt, parts: Parts) -> TaskEntry | TaskResult | Non
 def _asset(attempt: Attempt) -> TaskResult:
     execution, asset = attempt.execution, attempt.execution.assets[attempt.key]
     target = Target.of(attempt.scope, asset.name, execution.claim.stage)
-    made_from = provenance.of_build(attempt.reader(), asset, attempt.checks)
+    made_from = provenance.of_build(attempt.reader(), asset, attempt.checks, execution.run)
     same = provenance.if_unchanged(target.entry, made_from, execution.run.options)
     if (
         same

@@ -155,6 +155,13 @@ class TableUpdate:
 
 
 @dataclass(frozen=True)
+class StagedVersion(TableVersion):
+    """A snapshot that is in no metadata yet."""
+
+    state: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class RowsUpdate(TableUpdate):
     """A new snapshot."""
 
@@ -180,7 +187,9 @@ class RowsUpdate(TableUpdate):
             altered_schema_id=None,
         )
         existing = None if self.change.replaces_all else self.target.existing
-        return TableVersion(entry, self.change.applied_to(existing))
+        state = {**(self.target.state if existing else {}), **self.change.state}
+        recorded = {key: value for key, value in state.items() if value is not None}
+        return StagedVersion(entry, self.change.applied_to(existing), recorded)
 
     def fits(self, now: Target, rows_moved: bool) -> bool:
         if not self.ids_agree(now):

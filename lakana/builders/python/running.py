@@ -16,7 +16,7 @@ from pathlib import Path
 from lakana import names, storage
 from lakana.access import secrets
 from lakana.attempts import Attempt, WorthRetrying
-from lakana.builders.builder import RowRequest
+from lakana.builders.builder import RowRequest, UnknownColumns
 from lakana.builders.python import artifacts as python_artifacts
 from lakana.builders.python import channel, context
 from lakana.builders.python import environment as python_environment
@@ -63,7 +63,7 @@ def rows(attempt: Attempt, asset: Asset, request: RowRequest) -> Iterator[Batch]
         if reads_itself:
             spec = replace(spec, on_conflict=OnConflict.REBUILD)
         batch = conform(attempt.session, request.target, _given(attempt, service, outcome), spec)
-        yield replace(batch, state={_STATE: None if outcome.state == "{}" else outcome.state})
+        yield replace(batch, state=_state(outcome))
 
 
 def files(attempt: Attempt, asset: Asset, target: Target) -> ArtifactVersion:
@@ -74,6 +74,10 @@ def files(attempt: Attempt, asset: Asset, target: Target) -> ArtifactVersion:
         return python_artifacts.store(
             attempt, target, Path(outcome.artifact or ""), folder / "output"
         )
+
+
+def _state(outcome: Outcome) -> dict[str, str | None]:
+    return {_STATE: None if outcome.state == "{}" else outcome.state}
 
 
 def _context(attempt: Attempt, request: RowRequest) -> RunContext:
@@ -258,10 +262,12 @@ def _given(attempt: Attempt, service: Service, outcome: Outcome) -> Plan:
     elif target.existing:
         rows = engine.scanning(target.existing.only(()))
     else:
-        raise ValidationError(
+        error = UnknownColumns(
             "The function yielded nothing, so the new table's columns are unknown. "
             "Yield a batch with no rows."
         )
+        error.state = _state(outcome)
+        raise error
     return rows
 
 

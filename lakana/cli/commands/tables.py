@@ -8,7 +8,7 @@ from lakana.cli.commands import diff, health, lineage, loading, maintenance
 from lakana.cli.invocation import Invocation
 from lakana.cli.options import Omissible, Yes, whole
 from lakana.cli.tree import App
-from lakana.results.tables import Snapshot, Table
+from lakana.results.tables import Snapshot, Table, TableWindows
 
 app = App()
 for part in (health, lineage, diff, loading, maintenance):
@@ -95,6 +95,29 @@ def history(call: Invocation, table: str) -> None:
 def _marks(snapshot: Snapshot) -> list[str]:
     marks = {"current": snapshot.current, "never published": not snapshot.published}
     return [mark for mark, applies in marks.items() if applies] + list(snapshot.tags)
+
+
+@app.command()
+def windows(call: Invocation, table: str) -> None:
+    """Show the ranges of time that are built in a table, and the gaps between them."""
+    call.show(call.client.tables.windows(call.environment, table), _show_windows)
+
+
+def _show_windows(found: TableWindows) -> None:
+    terminal.say(f"{found.table} has a window for each {found.every} in {found.timezone}.")
+    kinds = {"built": found.built, "gap": found.gaps, "stale": found.stale}
+    spans = sorted(
+        ((span, kind) for kind in kinds for span in kinds[kind]), key=lambda s: s[0].start
+    )
+    form = "%Y-%m-%d %H:%M%z" if found.every == "hour" else "%Y-%m-%d"
+    terminal.say()
+    if not spans:
+        terminal.say("None is built yet.")
+        return
+    layout.table(
+        ["state", "start", "end (not included)", "windows"],
+        [(kind, f"{s.start:{form}}", f"{s.end:{form}}", s.windows) for s, kind in spans],
+    )
 
 
 @app.command()
