@@ -4,10 +4,11 @@ import math
 import re
 from collections.abc import Callable
 
+from lakana import names
 from lakana.project import values
 from lakana.project.document import Node
 from lakana.project.layout import CHECKS
-from lakana.project.manifest import Check
+from lakana.project.manifest import Asset, Check, Materialize
 from lakana.project.problems import Fault, Report
 from lakana.records import Record
 from lakana.sql import quoting
@@ -43,6 +44,12 @@ def settings_of(check: Check, kind: str) -> dict[str, str | None] | None:
         return None
     found = re.fullmatch(_SHAPES[kind], check.query.text, re.DOTALL)
     return found.groupdict() if found else None
+
+
+def rows_seen(asset: Asset | None, check: Check) -> dict[str, str]:
+    """As `Reader.only`: the checks that a history declares see its current versions."""
+    is_narrowed = asset and asset.materialize == Materialize.HISTORY and check.path == asset.path
+    return {names.key(check.table): "valid_to IS NULL"} if is_narrowed else {}
 
 
 def _rows(table: str, test: str, expression: str | None = None) -> Declared:

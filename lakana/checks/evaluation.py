@@ -12,7 +12,7 @@ from lakana.engines import plan as plans
 from lakana.engines.duck import Session
 from lakana.engines.watchdog import Stopped
 from lakana.errors import AuthenticationError, LakanaError, Unavailable
-from lakana.project.manifest import Check, OnFailure
+from lakana.project.manifest import Asset, Check, OnFailure
 from lakana.query.reader import KeptTable, Reader, Reading
 from lakana.results.runs import Outcome
 from lakana.sql import quoting
@@ -35,9 +35,15 @@ class Evaluator:
     """Nothing is being built, so the rows are as old as the table's last write."""
     sifted: Mapping[str, Sifted] = field(default_factory=dict)
     quarantine: TableEntry | None = None
+    asset: Asset | None = None
 
     def run(self, checks: Sequence[Check]) -> list[CheckEvaluation]:
         """What each check finds, whatever the others found."""
+        if narrowed := [check for check in checks if declared.rows_seen(self.asset, check)]:
+            reader = replace(self.reader, only=declared.rows_seen(self.asset, narrowed[0]))
+            found = replace(self, reader=reader, count=None, asset=None).run(narrowed)
+            found += self.run([check for check in checks if check not in narrowed])
+            return sorted(found, key=lambda each: checks.index(each.check))
         shared = self._in_shared_scans([c for c in checks if c.name not in self.sifted])
         return [self._evaluate(check, *shared.get(check.name, ())) for check in checks]
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import msgspec
 
 from lakana import names
+from lakana.checks import declared
 from lakana.errors import Conflict, PermissionDenied
 from lakana.history import deployments
 from lakana.project.manifest import Check, Manifest, Materialize, OnFailure
@@ -98,7 +99,9 @@ def plan(reader: Reader, run: str, name: str) -> Reading:
     query = check.query
     if check.anomaly and rights.allows(Action.READ_ENVIRONMENT):
         query = _with_bounds(check, result)
-    return replace(reader, pins=pins, sources=project.sources).query(query)
+    asset = next((each for each in project.assets if each.path == check.path), None)
+    only = declared.rows_seen(asset, check)
+    return replace(reader, pins=pins, sources=project.sources, only=only).query(query)
 
 
 def _with_bounds(check: Check, result: _Result) -> Query:

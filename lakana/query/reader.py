@@ -62,6 +62,8 @@ class Reader:
     check_rows: Mapping[tuple[str, str], Reading] = field(default_factory=dict)
     """By run and check, the rows that a query's calls of `check_rows` stand for."""
     restricted: dict[object, Plan] = field(default_factory=dict)
+    only: Mapping[str, str] = field(default_factory=dict)
+    """By key, a condition for the rows of a table that it gets."""
 
     def session(self) -> Session:
         return self.engine.session(self.watchdog)
@@ -127,6 +129,7 @@ class _Planner:
         self._relations: dict[tuple[str, ...], Plan | Scan] = {}
         self._uses: dict[str, list[Sequence[Comparison]]] = {}
         self._folders: list[str] = []
+        self._conditions: dict[tuple[str, ...], str | None] = {}
 
     def finish(self, sql: str) -> Reading:
         relations: dict[tuple[str, ...], str] = {}
@@ -135,6 +138,8 @@ class _Planner:
             if isinstance(found, Scan):
                 found = self.reader.engine.scanning(pruning.prune(found, self._uses[_key(parts)]))
             relations[parts] = found.sql
+            if condition := self._conditions.get(parts):
+                relations[parts] = f"SELECT * FROM {quoting.subquery(found.sql)} WHERE {condition}"
             files.update(found.files)
             self._folders += found.folders
         plan = Plan(sql, relations, files, tuple(self._folders))
@@ -201,6 +206,7 @@ class _Planner:
             return
         found = self.reader.locate(name, at)
         self.tables[names.key(name)] = found.entry
+        self._conditions[parts] = self.reader.only.get(names.key(name))
         if self.reader.scope.rights.policies_on(name):
             self._relations[parts] = self._restricted(found, inside)
         else:

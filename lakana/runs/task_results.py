@@ -135,6 +135,7 @@ def _task(result: TaskResult, applied: AppliedUpdate | None) -> TaskEntry:
         started_at=attempt.started_at,
         finished_at=clock.now(),
         rows_written=_sum(before.rows_written, own.rows_written if own else None),
+        rows_deleted=_sum(before.rows_deleted, own.rows_deleted if own else None),
         table_id=table.id if table else None,
         snapshot_id=published.snapshot_id if published else None,
         row_count=published.row_count if published else None,

@@ -52,6 +52,7 @@ class Provenance(Stored, frozen=True):
 
     build: str | None
     checks: str | None
+    repository: str | None = None
     basis: Basis | None = None
     """For a table with `refresh: auto`. Like the rest, any other write of its rows removes it."""
     check_bases: dict[str, Basis] = {}

@@ -47,6 +47,8 @@ class Write:
     """The right that it needs, if not the one to create or write the table."""
     is_checked: bool = False
     """Whether all the table's checks ran on it, though the verdict leaves its mark alone."""
+    precedes_appends: bool = False
+    """Rows appended by hand meanwhile may stay, as if they had come just after this write."""
 
 
 @dataclass(frozen=True)
@@ -167,10 +169,28 @@ def _apply(write: Write, now: TableEntry | None) -> AppliedUpdate:
     rows_moved = not is_same_table or target.entry.version != began.entry.version
     if write.verdict is Verdict.WITHHOLD:
         return _withhold(write, target, now, is_same_table, rows_moved)
+    if is_passed := is_same_table and rows_moved and _precedes(write, target):
+        rows_moved = False
     if not is_same_table or (target is not began and not update.fits(target, rows_moved)):
         raise CommitConflict(f"{began.name} was changed by someone else meanwhile. Try again.")
     after, files = update.applied_to(target, {RUN_ID: write.mark.run_id} if write.mark else {})
-    return AppliedUpdate(now, _marked(after, target.entry, write), None, files, saves_rows=True)
+    after = _marked(after, target.entry, write)
+    if is_passed:  # no check has seen the appended rows
+        after = replace(after, unchecked=True, provenance=None)
+    return AppliedUpdate(now, after, None, files, saves_rows=True)
+
+
+def _precedes(write: Write, now: Target) -> bool:
+    """Whether the write may come before all that happened meanwhile: only appends by hand."""
+    update, began, table = write.update, write.update.target.metadata, now.metadata
+    if not write.precedes_appends or not began.current or table.schema() != began.schema():
+        return False
+    snapshot = table.current
+    while snapshot and snapshot.snapshot_id != began.current.snapshot_id:
+        if snapshot.summary.get("operation") != "append" or RUN_ID in snapshot.summary:
+            return False
+        snapshot = table.snapshot(snapshot.parent_snapshot_id)
+    return bool(snapshot) and not (isinstance(update, RowsUpdate) and update.change.replaces_all)
 
 
 def _marked(after: TableEntry, before: TableEntry, write: Write) -> TableEntry:

@@ -20,6 +20,7 @@ WITH builds AS (
         arg_max(run_id, finished_at) AS run_id,
         arg_max(status, finished_at) AS status,
         arg_max_null(table_id, finished_at) AS table_id,
+        arg_max_null(warnings, finished_at) AS warnings,
         max(finished_at) AS finished_at
     FROM system.tasks
     WHERE kind = 'asset' AND status IN ('succeeded', 'skipped', 'failed', 'upstream_failed')
@@ -43,6 +44,7 @@ WITH builds AS (
         t.row_count,
         t.last_write_at,
         t.unchecked,
+        b.warnings,
         coalesce(r.checks, 0) AS checks,
         coalesce(r.failing, 0) AS checks_failing,
         coalesce(r.warning, 0) AS checks_warning,
@@ -67,6 +69,8 @@ WITH builds AS (
         WHEN last_build_status = 'failed' THEN ['failing', 'its last build failed']
         WHEN last_build_status = 'upstream_failed'
             THEN ['warning', 'not built, as a table before it failed']
+        WHEN warnings IS NOT NULL
+            THEN ['warning', 'its last build said: ' || rtrim(replace(warnings, chr(10), ' '), '.')]
         WHEN unchecked AND checks > 0
             THEN ['unchecked', 'it was written after its checks last ran']
         WHEN checks_warning > 0
@@ -81,6 +85,6 @@ SELECT
     table_id,
     verdict[1] AS health,
     replace(verdict[2], '1 of 1 checks', 'its one check') AS reason,
-    * EXCLUDE (table_name, table_id, unchecked, verdict)
+    * EXCLUDE (table_name, table_id, unchecked, warnings, verdict)
 FROM judged
 ORDER BY list_position(['failing', 'warning', 'healthy', 'unchecked'], health), table_name
