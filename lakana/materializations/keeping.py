@@ -131,13 +131,6 @@ def reviewed(build: Build, materialization: Materialization) -> Build:
     return replace(build, is_full_refresh=False)
 
 
-def is_settled(build: Build, materialization: Materialization) -> bool:
-    """Whether `on_change` has nothing to do, so that an unchanged asset may be skipped."""
-    return not isinstance(materialization, KeepsRows) or not other_logics(
-        build.target.state, build.builder.logic(build.asset, _deployed(build))
-    )
-
-
 def is_history(target: Target) -> bool:
     return target.state.get(_KEPT_AS) == Materialize.HISTORY
 

@@ -4,16 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lakana import names, storage
-from lakana.attempts import Attempt, Built
+from lakana.attempts import Attempt, Built, WorthRetrying
 from lakana.builders.registry import builder_of
 from lakana.checks import verdicts
 from lakana.checks.evaluation import Evaluator
 from lakana.checks.verdicts import CheckEvaluation, Sifted, Verdict
 from lakana.engines.watchdog import TimedOut
 from lakana.errors import Conflict, PermissionDenied, Unavailable
-from lakana.history import runs
+from lakana.history import leftovers, runs
 from lakana.history.runs import TaskEntry
-from lakana.project.manifest import Check, OnFailure
+from lakana.materializations.keeping import KeepsRows
+from lakana.materializations.registry import materialization_of
+from lakana.project.manifest import Asset, Check, OnFailure
 from lakana.query.reader import Reader, reached
 from lakana.results.runs import TaskKind, Trigger
 from lakana.runs import building, messages, provenance, task_results
@@ -42,7 +44,9 @@ def _next_commit(attempt: Attempt, parts: Parts) -> TaskEntry | TaskResult | Non
         attempt.scope, attempt.reads, attempt.subject = execution.current_scope(), [], None
         attempt.warnings = list(attempt.so_far.warnings)
         try:
-            found = _asset(attempt) if attempt.step.kind is TaskKind.ASSET else _source(attempt)
+            is_outrun = rebuilds_left < _REBUILDS - 1 or attempt.number > 1
+            is_asset = attempt.step.kind is TaskKind.ASSET
+            found = _asset(attempt, is_outrun) if is_asset else _source(attempt)
             if not (result := parts.ending(found)):
                 return None
             if (
@@ -60,15 +64,20 @@ def _next_commit(attempt: Attempt, parts: Parts) -> TaskEntry | TaskResult | Non
             attempt.refusals.append(refusal)
             raise
         except (CommitConflict, storage.Missing) as error:
-            if not rebuilds_left or log.refresh().position == attempt.scope.state.position:
+            if log.refresh().position == attempt.scope.state.position:
                 raise
+            if not rebuilds_left:
+                raise WorthRetrying(str(error), quotes_data=False) from error
             attempt.log(f"{error} Starting again.")
     raise AssertionError("unreachable")
 
 
-def _asset(attempt: Attempt) -> TaskResult:
+def _asset(attempt: Attempt, is_outrun: bool) -> TaskResult:
+    """An increment that others keep outrunning no longer starts again for their appends."""
     execution, asset = attempt.execution, attempt.execution.assets[attempt.key]
     target = Target.of(attempt.scope, asset.name, execution.claim.stage)
+    keeps_rows = isinstance(materialization_of(asset), KeepsRows)
+    _warn_of_leftovers(attempt, asset)
     made_from = provenance.of_build(attempt.reader(), asset, attempt.checks, execution.run)
     same = provenance.if_unchanged(target.entry, made_from, execution.run.options)
     if (
@@ -102,15 +111,27 @@ def _asset(attempt: Attempt) -> TaskResult:
             raise
         verdict, cause = _verdict(attempt, evaluations)
     is_clean = not (cause or postponed) and not any(evaluation.error for evaluation in evaluations)
+    # What an increment warned of stands until a build settles it, so that build is not skipped.
     made = Provenance(
-        None if attempt.reads_undeclared else made_from,
+        None if attempt.reads_undeclared or (keeps_rows and attempt.warnings) else made_from,
         provenance.of_checks(reader, attempt.checks) if is_clean else None,
+        execution.run.repository,
     )
-    own = Write(built.update, verdict, attempt.mark(cause), made)
+    own = Write(
+        built.update, verdict, attempt.mark(cause), made, precedes_appends=keeps_rows and is_outrun
+    )
     writes = (own, *_quarantine(attempt, built.quarantine, verdict))
     return TaskResult(
         attempt, evaluations, writes, is_skipped=bool(same), sifted=sifted, postponed=postponed
     )
+
+
+def _warn_of_leftovers(attempt: Attempt, asset: Asset) -> None:
+    execution, scope = attempt.execution, attempt.scope
+    place = (scope.environment, scope.state, execution.run.repository, execution.assets)
+    for table in asset.inputs:
+        if leftovers.is_leftover(*place, table):
+            attempt.warn(leftovers.message(table))
 
 
 def _with_earlier_parts(attempt: Attempt, sifted: dict[str, Sifted]) -> dict[str, Sifted]:
@@ -176,6 +197,7 @@ def _audit(
         only_checks=attempt.execution.run.trigger is Trigger.CHECK,
         sifted=built.sifted if built else {},
         quarantine=built.quarantine.version.entry if built and built.quarantine else None,
+        asset=asset,
     ).run(checks)
     for each in evaluations:
         attempt.reads += each.reads

@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
@@ -34,6 +34,8 @@ from lakana.sql import constants, quoting
 from lakana.storage.folder import explained
 from lakana.tables import artifacts
 from lakana.tables.entries import ArtifactVersion
+from lakana.tables.scan import Scan
+from lakana.tables.schema import Schema
 from lakana.write import inputs, merging
 from lakana.write.batch import Batch, conform
 from lakana.write.loading import APPENDING
@@ -62,7 +64,8 @@ def rows(attempt: Attempt, asset: Asset, request: RowRequest) -> Iterator[Batch]
             spec = replace(spec, policy=APPENDING, on_conflict=OnConflict.REBUILD)
         if reads_itself:
             spec = replace(spec, on_conflict=OnConflict.REBUILD)
-        batch = conform(attempt.session, request.target, _given(attempt, service, outcome), spec)
+        given = _given(attempt, service, outcome, request.spec.added)
+        batch = conform(attempt.session, request.target, given, spec)
         yield replace(batch, state=_state(outcome))
 
 
@@ -243,7 +246,7 @@ def _accepted(outcome: Outcome | None, ended: Exit, memory: int | None) -> Outco
     return outcome
 
 
-def _given(attempt: Attempt, service: Service, outcome: Outcome) -> Plan:
+def _given(attempt: Attempt, service: Service, outcome: Outcome, added: Container[str]) -> Plan:
     from lakana.engines import frames
 
     target, engine = service.target, attempt.execution.engine
@@ -260,7 +263,8 @@ def _given(attempt: Attempt, service: Service, outcome: Outcome) -> Plan:
             f"The function returned None and wrote nothing. Return or yield {frames.KINDS}."
         )
     elif target.existing:
-        rows = engine.scanning(target.existing.only(()))
+        own = (each for each in target.existing.schema.fields if each.name.lower() not in added)
+        rows = engine.scanning(Scan(Schema(tuple(own))))
     else:
         error = UnknownColumns(
             "The function yielded nothing, so the new table's columns are unknown. "
