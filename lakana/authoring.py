@@ -17,7 +17,7 @@ class _Settings(TypedDict, total=False):
     description: str
     owner: str
     tags: str | Sequence[str]
-    columns: Mapping[str, str]
+    columns: Mapping[str, str | Mapping[str, str]]
     materialize: Literal["table", "incremental", "history"]
     incremental_key: str
     unique_key: str | Sequence[str]

@@ -82,7 +82,12 @@ def _read(
 ) -> Query:
     if dialect is not Engine.SPARK:
         return queries.read(body, line, has_window=has_window)
-    from lakana.builders.spark.dialect import parse_spark
+    from lakana.builders.spark.dialect import parse_spark, with_constants
 
-    query = parse_spark(body, line, queries.max_chars)
+    query, constants = parse_spark(body, line, queries.max_chars), {}
+    for each in query.parameters:
+        at = query.line_of(each.span.start)
+        if variable := queries.expander.value_of(each.name, at, has_window):
+            constants[each.name] = variable.sql
+    query = with_constants(query, constants) if constants else query
     return sql_file.with_known_parameters(query, has_window=has_window)

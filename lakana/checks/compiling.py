@@ -31,6 +31,8 @@ _READERS: dict[str, values.Reader] = {
     "on_failure": values.choice(OnFailure),
     "tolerate": _tolerance,
 }
+DECLARATION = dict.fromkeys(KINDS, values.itself) | _READERS
+"""The keys of a declared check."""
 _NO_QUARANTINE = (
     "quarantine is for declared checks that test one row at a time: not_null, accepted_values, "
     "references and expect. Declare one of those on the asset, or use block, keep or warn."
@@ -73,7 +75,7 @@ def declared_check(
         raise Fault(node.line, f"The check's name {name[:80]!r} {fault}. Rename it.")
     if not isinstance(node.value, dict):
         raise values.wrong(node, "Write a check like has_id: {not_null: [id]}.")
-    found = values.fields(node, dict.fromkeys(KINDS, values.itself) | _READERS, report)
+    found = values.fields(node, DECLARATION, report)
     kinds = [kind for kind in KINDS if kind in found]
     if not kinds and node.value.keys() - KINDS.keys() - _READERS.keys():
         return None
@@ -81,6 +83,8 @@ def declared_check(
         has = " and ".join(kinds) or "no test"
         raise Fault(node.line, f"{name} has {has}. Give it exactly one of {values.either(KINDS)}.")
     setting = found[kinds[0]]
+    if kinds[0] in ("expect", "anomaly") and isinstance(setting.value, str):
+        setting = replace(setting, value=queries.expander.expression(setting.value, setting.line))
     declared = KINDS[kinds[0]](setting, quoting.table(table), report)
     if declared is None:
         return None

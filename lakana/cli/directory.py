@@ -4,9 +4,11 @@ SECTIONS = {
     "Build": {
         "init": ("starting", "Start a project, with a sample that builds at once."),
         "build": ("building", "Deploy the files on disk and run them."),
+        "test": ("trying", "Run the unit tests of the files on disk."),
         "deploy": ("deploys", "Check the project and make it the current version."),
         "run": ("building", "Build the deployed project's tables."),
         "rollback": ("deploys", "Make an earlier version of the project current again."),
+        "schema": ("schemas", "Print the JSON Schema of a project's files."),
         "import": ("starting:importing", "Turn another tool's project into a Lakana project."),
     },
     "Look": {

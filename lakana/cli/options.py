@@ -37,6 +37,15 @@ def file_to_write(text: str) -> Any:
     return Option(help=text, metavar="FILE", parser=local)
 
 
+def assignments(given: list[str] | None) -> dict[str, str]:
+    """The values of `--var`, by name."""
+    pairs = [text.partition("=") for text in given or ()]
+    for name, sign, _ in pairs:
+        if not sign:
+            raise BadParameter(f"{name!r} has no value. Write NAME=VALUE.", param_hint="--var")
+    return {name.strip(): value for name, _, value in pairs}
+
+
 def _seconds(text: str) -> float:
     try:
         amount = durations.parse(text)
@@ -57,10 +66,19 @@ Repo = Annotated[
     str | None,
     valued("NAME", "The project. Default: the one in this folder, or the only one deployed."),
 ]
-Select = Annotated[
+_SELECT = (
+    "Only the tables that match: a glob such as 'gold.*', tag:NAME or owner:NAME. A + before it "
+    "adds what they read, and one after it what reads them. May be repeated."
+)
+Select = Annotated[list[str] | None, valued("GLOB", _SELECT, "-s", "--select")]
+Exclude = Annotated[
+    list[str] | None, valued("GLOB", "Leave out the tables that match, as for --select.")
+]
+NoTests = Annotated[bool, Option("--no-tests", help="Do not run the unit tests first.")]
+Vars = Annotated[
     list[str] | None,
     valued(
-        "GLOB", "Only the tables that match, such as 'gold.*'. May be repeated.", "-s", "--select"
+        "NAME=VALUE", "A variable's value, in place of lakana.yaml's. May be repeated.", "--var"
     ),
 ]
 Out = Annotated[

@@ -1,7 +1,7 @@
 """An operation is a method, written once. It runs here, or on a server that is called."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from lakana.client.connection import Connection, Operation
@@ -61,6 +61,10 @@ def operation(
         return call
 
     return decorate
+
+
+def listed(given: str | Iterable[str] | None) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given or ())
 
 
 def checked_limit(limit: int) -> int:

@@ -1,18 +1,24 @@
 """`client.projects`: deploying projects, and looking at what is deployed."""
 
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from lakana.client.operation import IN_ENVIRONMENT, Resource, checked_limit, operation
+import msgspec
+from msgspec.structs import replace
+
+from lakana.access.scope import Scope
+from lakana.client.operation import IN_ENVIRONMENT, Resource, checked_limit, listed, operation
 from lakana.deploys import deploying, describing
 from lakana.errors import LakanaError, NotFound
 from lakana.history import deployments
 from lakana.history.deployments import DEPLOYMENTS
-from lakana.project import locate
+from lakana.project import layout, locate
 from lakana.project.files import ProjectFiles, read_project
 from lakana.query import history
 from lakana.results.access import Action
 from lakana.results.deploys import Deploy, Deployment, PastDeploy, ProjectVersion
+from lakana.results.trials import UnitTestResult
 
 
 class Projects(Resource):
@@ -24,8 +30,38 @@ class Projects(Resource):
         ref: str | None = None,
         working_tree: bool = False,
         dry_run: bool = False,
+        vars: Mapping[str, object] | None = None,
+        tests: bool = True,
     ) -> Deploy:
-        """Store the project that is in or above the directory as a version, and make it current."""
+        """Store the project that is in or above the directory as a version, and make it current.
+
+        `vars` are values in place of those of lakana.yaml. The unit tests must pass first, unless
+        `tests` is false.
+        """
+        files = self._files(environment, directory, vars, ref, working_tree)
+        return self._deploy(environment, files, dry_run, tests)
+
+    def test(
+        self,
+        environment: str | None,
+        directory: str | os.PathLike[str] | None = None,
+        *,
+        select: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+        vars: Mapping[str, object] | None = None,
+    ) -> list[UnitTestResult]:
+        """Run the unit tests of the files on disk. They need no data and write nothing."""
+        files = self._files(environment, directory, vars)
+        return self._test(environment, files, listed(select), listed(exclude))
+
+    def _files(
+        self,
+        environment: str | None,
+        directory: str | os.PathLike[str] | None,
+        vars: Mapping[str, object] | None,
+        ref: str | None = None,
+        working_tree: bool = True,
+    ) -> ProjectFiles:
         connection = self._connection
         root = locate.find_root(Path(directory)) if directory else connection.project_root
         if root is None:
@@ -36,7 +72,7 @@ class Projects(Resource):
         connection.project_root = root
         lake = connection.location(environment) if self._is_direct else None
         files = read_project(root, ref=ref, working_tree=working_tree, lake=lake)
-        return self._deploy(environment, files, dry_run)
+        return replace(files, vars={name: _as_text(value) for name, value in (vars or {}).items()})
 
     def rollback(
         self, environment: str | None, *, to: str | None = None, repository: str | None = None
@@ -77,15 +113,39 @@ class Projects(Resource):
 
     @operation("POST", IN_ENVIRONMENT + "/deploys")
     def _deploy(
-        self, environment: str | None, files: ProjectFiles, dry_run: bool = False
+        self,
+        environment: str | None,
+        files: ProjectFiles,
+        dry_run: bool = False,
+        tests: bool = True,
     ) -> Deploy:
         """Store a project's files as a version, and make it current."""
+        test: deploying.Test | None = None
+        if tests and any(map(layout.is_unit_test, files.files)):
+            from lakana.trials import unit_tests
+
+            test = unit_tests.require_passing
+        return deploying.deploy(self._scope(environment), files, dry_run=dry_run, test=test)
+
+    @operation("POST", IN_ENVIRONMENT + "/unit-tests")
+    def _test(
+        self,
+        environment: str | None,
+        files: ProjectFiles,
+        select: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+    ) -> list[UnitTestResult]:
+        """Run the unit tests among a project's files."""
+        from lakana.trials import unit_tests
+
+        return unit_tests.run(self._scope(environment), files, select, exclude)
+
+    def _scope(self, environment: str | None) -> Scope:
         connection = self._connection
         try:
-            scope = connection.scope(environment, may_be_new=True, root=connection.project_root)
+            return connection.scope(environment, may_be_new=True, root=connection.project_root)
         except LakanaError:  # a fault in lakana.yaml is reported with the project's others
-            scope = connection.scope(environment, may_be_new=True)
-        return deploying.deploy(scope, files, dry_run=dry_run)
+            return connection.scope(environment, may_be_new=True)
 
     @operation("POST", IN_ENVIRONMENT + "/rollbacks")
     def _rollback(
@@ -106,3 +166,9 @@ class Projects(Resource):
         return describing.project_version(
             scope, deployments.load_version(scope.environment, version_id)
         )
+
+
+def _as_text(value: object) -> str:
+    """A variable's value, as `--var` takes it."""
+    is_json = isinstance(value, bool | list | tuple)
+    return msgspec.json.encode(value).decode() if is_json else str(value)

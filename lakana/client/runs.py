@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from lakana import names
 from lakana.access import choices
-from lakana.client.operation import IN_ENVIRONMENT, Interrupted, Resource, checked_limit, operation
+from lakana.client.operation import (
+    IN_ENVIRONMENT,
+    Interrupted,
+    Resource,
+    checked_limit,
+    listed,
+    operation,
+)
 from lakana.errors import Conflict, LakanaError
 from lakana.history import deployments, fold
 from lakana.history.runs import RUNS, RunOptions
@@ -102,6 +109,7 @@ class Runs(Starter):
         environment: str | None,
         *,
         select: Sequence[str] = (),
+        exclude: Sequence[str] = (),
         upstream: bool = False,
         downstream: bool = False,
         full_refresh: bool = False,
@@ -119,12 +127,12 @@ class Runs(Starter):
         `start` and `end` choose windows to build again, and `as_of` stands in for the clock.
         """
         repository = self._connection.repository(repository, environment)
-        globs = (select,) if isinstance(select, str) else tuple(select)
+        globs, left_out = listed(select), listed(exclude)
         flags = (upstream, downstream, full_refresh, atomic, skip_unchanged)
         times = [None if each is None else str(each) for each in (start, end, as_of)]
         return self._follow(
             environment,
-            lambda r: r._start(environment, globs, *flags, repository, *times),
+            lambda r: r._start(environment, globs, *flags, repository, *times, exclude=left_out),
             wait,
             progress,
         )
@@ -202,6 +210,7 @@ class Runs(Starter):
         start: str | None = None,
         end: str | None = None,
         as_of: str | None = None,
+        exclude: Sequence[str] = (),
     ) -> Run:
         """Queue a run of the current deployment."""
         from lakana.runs import requests
@@ -213,7 +222,13 @@ class Runs(Starter):
             RunOptions(full_refresh, atomic, skip_unchanged), start, end, as_of
         )
         run = requests.building(
-            scope, deployment, select, options, upstream=upstream, downstream=downstream
+            scope,
+            deployment,
+            select,
+            options,
+            upstream=upstream,
+            downstream=downstream,
+            exclude=exclude,
         )
         return self._submit(scope, run)
 

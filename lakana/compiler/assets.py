@@ -15,10 +15,10 @@ from lakana.materializations.registry import MATERIALIZATIONS, materialization_o
 from lakana.project import sql_file, text, values
 from lakana.project.document import Node
 from lakana.project.manifest import DECIDE_NO_ROWS, DECIDE_THE_ROWS, Asset, Check, Engine
-from lakana.project.problems import Report
+from lakana.project.problems import Problem, Report
 from lakana.settings import Settings
 from lakana.sql.parse import output_names
-from lakana.sql.query import Query
+from lakana.sql.tokens import fold
 
 
 class AssetReader:
@@ -31,6 +31,8 @@ class AssetReader:
         self._config, self._queries, self._shared_code = config, queries, shared_code
         self._readers = options.asset_readers(settings)
         self._defaults = {"retries": min(2, settings.run__max_retries), **config.defaults}
+        self.undescribed: dict[str, tuple[int, list[str]]] = {}
+        """By asset, the columns that must inherit a description, and the line to blame if not."""
 
     def read(self, name: str, data: bytes, report: Report) -> Asset | None:
         builder = builder_reading(report.path, data)
@@ -38,19 +40,31 @@ class AssetReader:
         readers = {**self._readers, "materialize": values.choice(choices), **builder.keys}
         defaults: dict[str, Any] = {
             key: value
-            for key, value in self._defaults.items()
+            for key, value in self._defaults_for(name).items()
             if key not in builder.ignored_defaults and (key != "materialize" or value in choices)
         }
         file = AssetFile(data, report, defaults, readers, self._queries, self._shared_code)
         definition = builder.define(file)
-        for check_name, node in definition.settings.pop("checks", {}).items():
-            arguments = (name, check_name, node, self._config.on_failure, self._queries, report)
-            if check := report.attempt(declared_check, *arguments):
-                self.checks.append(check)
+        self.declare(name, definition.settings.pop("checks", {}), report)
+        if columns := definition.settings.get("columns"):
+            definition.settings.update(columns=columns.docs, column_types=columns.types)
         asset = _asset(name, report.path, builder, definition)
         if definition.front:
             self._judge(asset, builder, definition.front, definition.settings, report)
         return None if definition.code is None else asset
+
+    def declare(self, table: str, checks: dict[str, Node], report: Report) -> None:
+        for name, node in checks.items():
+            arguments = (table, name, node, self._config.on_failure, self._queries, report)
+            if check := report.attempt(declared_check, *arguments):
+                self.checks.append(check)
+
+    def _defaults_for(self, asset: str) -> dict[str, Any]:
+        found = dict(self._defaults)
+        for namespace in sorted(self._config.namespaces, key=len):
+            if names.is_under(asset, namespace):
+                found |= self._config.namespaces[namespace]
+        return found
 
     def _judge(
         self, asset: Asset, builder: Builder, front: Node, found: dict[str, Any], report: Report
@@ -67,7 +81,11 @@ class AssetReader:
                     f"Add it to {front.label}.",
                 )
         if self._config.column_docs and asset.query and asset.dialect is not Engine.SPARK:
-            _demand_column_docs(asset.query, front, found, report)
+            is_read = "columns" in found or not front.get("columns")
+            described = {names.key(column) for column, doc in asset.columns.items() if doc}
+            named = output_names(asset.query) if is_read else ()
+            missing = [name for name in named if names.key(name) not in described]
+            self.undescribed[asset.name] = front.line_of("columns"), missing
 
 
 def _asset(name: str, path: str, builder: Builder, definition: Definition) -> Asset:
@@ -111,16 +129,11 @@ def _materialization_problems(
     yield from chosen.problems()
 
 
-def _demand_column_docs(query: Query, front: Node, found: dict[str, Any], report: Report) -> None:
-    if front.get("columns") and "columns" not in found:
-        return
-    described = {names.key(column) for column, doc in found.get("columns", {}).items() if doc}
-    missing = [
-        name for name in output_names(query) or () if name and names.key(name) not in described
-    ]
-    if missing:
-        report.add(
-            front.line_of("columns"),
+def lacking_docs(asset: Asset, line: int, undescribed: list[str]) -> Iterator[Problem]:
+    if missing := [name for name in undescribed if fold(name) not in asset.inherited]:
+        yield Problem(
+            asset.path,
+            line,
             f"lakana.yaml requires column_docs, and there are none for {', '.join(missing)}. "
             "Describe each under columns.",
         )

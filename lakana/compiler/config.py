@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from lakana import names
 from lakana.compiler import options
+from lakana.compiler.inputs import DeclaredInput, read_inputs
 from lakana.compiler.jobs import read_jobs
+from lakana.compiler.variables import Variable, read_variables
 from lakana.project import document, locate, values
 from lakana.project.document import Node
 from lakana.project.manifest import Job, OnFailure, OutsideCatalog
@@ -30,6 +33,10 @@ class Config(Record, frozen=True):
     jobs: tuple[Job, ...] = ()
     catalogs: dict[str, OutsideCatalog] = {}
     mirror: str | None = None
+    namespaces: dict[str, dict[str, Any]] = {}
+    """By namespace, the defaults of its assets."""
+    variables: dict[str, Variable] = {}
+    inputs: tuple[DeclaredInput, ...] = ()
 
 
 def read_config(
@@ -64,29 +71,48 @@ def _job_nodes(section: Node) -> dict[str, Node]:
     return jobs.value if jobs and isinstance(jobs.value, dict) else {}
 
 
-def _resolve(
-    root: Node, assets: Sequence[str], caps: Settings | None, report: Report, complete: bool = True
-) -> Config:
-    def section(readers: dict[str, values.Reader]) -> values.Reader:
-        return lambda node: values.fields(node, readers, report)
-
-    asset_readers = options.asset_readers(caps)
-    readers: dict[str, values.Reader] = {
+def readers(
+    assets: Sequence[str], caps: Settings | None, report: Report
+) -> dict[str, values.Reader]:
+    """By key of lakana.yaml, its reader."""
+    asset_readers, section = options.asset_readers(caps), partial(values.section, report=report)
+    defaults = section({key: asset_readers[key] for key in options.DEFAULT_KEYS})
+    return {
         "repo": locate.repository,
         "lake": values.name,
         "sources": values.list_of(source),
-        "defaults": section({key: asset_readers[key] for key in options.DEFAULT_KEYS}),
+        "defaults": defaults,
+        "namespaces": _by_namespace(defaults, assets, report),
+        "vars": partial(read_variables, report=report),
+        "inputs": partial(read_inputs, report=report),
         "requirements": section(
             {"fields": values.list_of(values.choice(_REQUIRABLE)), "column_docs": values.flag}
         ),
         "properties": _properties,
         "checks": section({"on_failure": _default_on_failure}),
-        "jobs": lambda node: read_jobs(node, assets, report),
-        "catalogs": lambda node: read_catalogs(node, report),
+        "jobs": partial(read_jobs, assets=assets, report=report),
+        "catalogs": partial(read_catalogs, report=report),
         "mirror": values.name,
         "environments": values.itself,
     }
-    found = values.fields(root, readers, report)
+
+
+def _by_namespace(defaults: values.Reader, assets: Sequence[str], report: Report) -> values.Reader:
+    @values.shaped(values.mapping_of(values.shape_of(defaults)))
+    def read(section: Node) -> dict[str, dict[str, Any]]:
+        for name, node in values.entries(section).items():
+            if not any(names.is_under(asset, name) for asset in assets):
+                hint = names.suggestion(name, map(names.namespace, assets))
+                report.add(node.line, f"No asset is in {name!r}.{hint} Correct or remove it.")
+        return {name: defaults(node) for name, node in values.entries(section).items()}
+
+    return read
+
+
+def _resolve(
+    root: Node, assets: Sequence[str], caps: Settings | None, report: Report, complete: bool = True
+) -> Config:
+    found = values.fields(root, readers(assets, caps, report), report)
     catalogs, mirror = found.get("catalogs", {}), found.get("mirror")
     if mirror:
         mirror = next((name for name in catalogs if names.key(name) == names.key(mirror)), None)
@@ -110,14 +136,19 @@ def _resolve(
         jobs=found.get("jobs", ()),
         catalogs=catalogs,
         mirror=mirror,
+        namespaces=found.get("namespaces", {}),
+        variables=found.get("vars", {}),
+        inputs=found.get("inputs", ()),
     )
 
 
+@values.shaped(values.mapping_of(values.TEXT))
 def _properties(node: Node) -> dict[str, str]:
     # An empty one is refused: it is most likely `channel: #shop`, which YAML takes as a comment.
     return {key: values.literal(entry) for key, entry in values.entries(node).items()}
 
 
+@values.shaped({"enum": ["block", "warn"]})
 def _default_on_failure(node: Node) -> OnFailure:
     if node.value in (OnFailure.KEEP, OnFailure.QUARANTINE):
         raise values.wrong(node, f"Use block or warn: {node.value} is chosen check by check.")
@@ -134,6 +165,7 @@ _CREDENTIAL_IN_URL = re.compile(
 )
 
 
+@values.shaped(values.mapping_of(values.mapping_of(values.TEXT)))
 def read_catalogs(section: Node, report: Report) -> dict[str, OutsideCatalog]:
     found: dict[str, OutsideCatalog] = {}
     for name, node in values.entries(section).items():

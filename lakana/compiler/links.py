@@ -93,6 +93,7 @@ def sound_checks(manifest: Manifest, unread: str, problems: list[Problem]) -> tu
     """`unread` is the text of the broken assets, which may be the readers of a checked table."""
     built = {names.key(asset.name): asset for asset in manifest.assets}
     read = {names.key(name): name for asset in manifest.assets for name in asset.inputs}
+    read |= {names.key(each.name): each.name for each in manifest.inputs}
     broken = set(map(names.key, manifest.broken))
     sound: dict[str, Check] = {}
     counts: Counter[str] = Counter()

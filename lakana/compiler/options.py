@@ -1,9 +1,12 @@
 """The keys of an asset's front matter, and how each value is read."""
 
 import re
+from functools import partial
 
-from lakana import durations, names
+from lakana import durations
 from lakana.builders.builder import Output
+from lakana.checks.compiling import DECLARATION
+from lakana.compiler.columns import read_columns
 from lakana.materializations.registry import MATERIALIZATIONS
 from lakana.project import values
 from lakana.project.document import Node
@@ -26,19 +29,24 @@ def asset_readers(caps: Settings | None) -> dict[str, values.Reader]:
         "description": values.prose,
         "owner": values.literal,
         "tags": values.list_of(values.name),
-        "columns": _column_docs,
+        "columns": read_columns,
         "materialize": values.choice(materializations(Output.ROWS | Output.QUERY)),
         **{key: read for each in MATERIALIZATIONS for key, read in each.keys.items()},
         "evolve_schema": values.flag,
         "partition_by": _partitions,
         "sort_by": values.list_of(_sort_key),
-        "retries": lambda node: _retries(node, caps),
+        "retries": partial(_retries, caps=caps),
         "retry_delay": values.duration,
-        "timeout": lambda node: _timeout(node, caps),
+        "timeout": partial(_timeout, caps=caps),
         "engine": values.choice(Engine),
         "dialect": values.choice(Engine),
-        "checks": values.entries,
+        "checks": _checks,
     }
+
+
+@values.shaped(values.mapping_of(values.object_of(DECLARATION)))
+def _checks(node: Node) -> dict[str, Node]:
+    return values.entries(node)
 
 
 def materializations(given: Output) -> list[str]:
@@ -47,16 +55,7 @@ def materializations(given: Output) -> list[str]:
     return list(dict.fromkeys(chosen))
 
 
-def _column_docs(node: Node) -> dict[str, str]:
-    seen: dict[str, str] = {}
-    for column, entry in values.entries(node).items():
-        if (first := seen.setdefault(names.key(column), column)) != column:
-            raise Fault(entry.line, f"{column} and {first} are the same column. Keep one.")
-        if entry.value is None:
-            raise values.wrong(entry, "Describe the column, in quotes if the text has a comma.")
-    return {column: values.prose(entry) for column, entry in values.entries(node).items()}
-
-
+@values.shaped(values.one_or_list(values.TEXT))
 def _partitions(node: Node) -> tuple[tuple[str, str], ...]:
     items: list[Node] = []
     is_one = isinstance(node.value, str) and re.fullmatch(r"\w+ *\([^(]*\)", node.value)
@@ -84,6 +83,7 @@ def _partition(node: Node) -> tuple[str, str]:
     raise values.wrong(node, f"Use a column, {values.either(forms)}, where N is 1 or more.")
 
 
+@values.shaped(values.TEXT)
 def _sort_key(node: Node) -> tuple[str, str]:
     match = re.fullmatch(r"(?is)(.*?)(?: +(asc|desc))?", values.name(node).strip())
     assert match
@@ -94,6 +94,7 @@ def _unquoted(column: str) -> str:
     return column[1:-1].replace('""', '"') if re.fullmatch('".+"', column) else column
 
 
+@values.shaped(values.shape_of(values.whole))
 def _retries(node: Node, caps: Settings | None) -> int:
     retries = values.whole(node)
     if retries > MAX_RETRIES:
@@ -103,6 +104,7 @@ def _retries(node: Node, caps: Settings | None) -> int:
     return retries
 
 
+@values.shaped(values.TEXT)
 def _timeout(node: Node, caps: Settings | None) -> float:
     seconds = values.positive_duration(node)
     if caps and seconds > (cap := caps.query_limits__timeout_seconds):

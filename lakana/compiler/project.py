@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from lakana import names
 from lakana.builders.registry import builder_of, builder_reading
 from lakana.checks.compiling import file_check
-from lakana.compiler import links
-from lakana.compiler.assets import AssetReader
+from lakana.compiler import columns, jobs, links, variables
+from lakana.compiler.assets import AssetReader, lacking_docs
 from lakana.compiler.config import Config, read_config
+from lakana.compiler.macros import Expander
 from lakana.project import layout, text, versions
 from lakana.project.files import ProjectFiles
 from lakana.project.layout import CONFIG
@@ -36,13 +37,22 @@ def compile_project(
         problems.append(Problem(CONFIG, 1, message))
         return Manifest(1, config.repository, broken=tuple(known)), sorted(set(problems))
 
-    queries = Queries(contents, settings.query_limits__max_statement_chars)
+    of_config, max_chars = Report(CONFIG, problems), settings.query_limits__max_statement_chars
+    constants = variables.with_given(config.variables, files.vars, of_config)
+    expander = Expander(contents, constants, max_chars, problems)
+    queries = Queries(contents, max_chars, expander)
     reader = AssetReader(config, settings, queries, _shared_code(contents))
     assets = {}
     for name, path in paths.items():
         report = Report(path, problems)
         if asset := report.attempt(reader.read, name, contents[path], report):
             assets[name] = asset
+    for each in config.inputs:
+        if names.key(each.table.name) in map(names.key, known):
+            cause = f"{each.table.name} is under inputs, but the project builds it."
+            of_config.add(each.line, f"{cause} Move these settings to its file.")
+        else:
+            reader.declare(each.table.name, each.checks, of_config)
     has_python = layout.has_python_asset(contents)
     needed = (
         contents if has_python else [a.path for a in assets.values() if builder_of(a).needs_file]
@@ -59,12 +69,21 @@ def compile_project(
         mirror=config.mirror,
         files={path: hashlib.sha256(contents[path]).hexdigest() for path in needed},
         broken=tuple(name for name in known if name not in assets),
+        vars={name: each.sql for name, each in constants.items()},
+        inputs=tuple(each.table for each in config.inputs),
     )
+    for name in () if problems else constants.keys() - config.variables.keys() - expander.used:
+        hint = names.suggestion(name, config.variables)
+        of_config.add(1, f"The project has no variable {name!r}.{hint} Add it under vars.")
     problems += links.query_problems(manifest, config.sources)
     problems += links.catalog_problems(manifest)
     unread = b"".join(contents[path] for name, path in paths.items() if name not in assets)
     checks = links.sound_checks(manifest, names.key(unread.decode(errors="replace")), problems)
     manifest = links.linked(replace(manifest, checks=checks), problems)
+    manifest = replace(manifest, assets=columns.with_inherited(manifest.assets, manifest.inputs))
+    for asset in manifest.assets:
+        problems += lacking_docs(asset, *reader.undescribed.get(asset.name, (1, [])))
+    problems += jobs.unmatched(manifest, contents.get(CONFIG, b""))
     return replace(manifest, format=versions.format_of(manifest)), sorted(set(problems))
 
 

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,19 +16,21 @@ from lakana.deploys import validation
 from lakana.engines.duck import Engine, Session
 from lakana.engines.failures import EngineError
 from lakana.engines.watchdog import Watchdog
-from lakana.errors import AuthenticationError, LakanaError, Unavailable
+from lakana.errors import AuthenticationError, LakanaError, Unavailable, ValidationError
 from lakana.external import catalog_tables, locations, sources
 from lakana.external.iceberg_folders import BadTable
+from lakana.materializations import contracts
 from lakana.materializations.registry import materialization_of
 from lakana.project import graph
-from lakana.project.layout import CHECKS
-from lakana.project.manifest import Asset, Check, Manifest
+from lakana.project.layout import CHECKS, CONFIG
+from lakana.project.manifest import Asset, Check, Input, Manifest
 from lakana.project.problems import Problem
 from lakana.query.reader import Reader
 from lakana.results.access import Action
+from lakana.results.tables import Column
 from lakana.sql.query import Query
-from lakana.tables import entries, metadata, scan
-from lakana.tables.entries import TableVersion
+from lakana.tables import entries, evolution, metadata, scan, schema, types
+from lakana.tables.entries import TableEntry, TableVersion
 from lakana.tables.scan import Scan
 from lakana.tables.schema import Schema
 
@@ -39,14 +41,29 @@ def problems(
     scope: Scope, project: Manifest, files: Mapping[str, bytes], *, ask_catalogs: bool
 ) -> list[Problem]:
     """Of each query for which the schemas of all its inputs can be known."""
+    return _bound(scope, project, files, lambda binder: binder.bind_all(ask_catalogs)).problems
+
+
+def column_types(
+    scope: Scope, project: Manifest, files: Mapping[str, bytes], tables: Iterable[str]
+) -> dict[str, dict[str, str]]:
+    """For each of these tables whose columns can be known without a build, their DuckDB types."""
+    found: dict[str, dict[str, str]] = {}
+    _bound(scope, project, files, lambda binder: found.update(binder.types_of(set(tables))))
+    return found
+
+
+def _bound(
+    scope: Scope, project: Manifest, files: Mapping[str, bytes], work: Callable[["_Binder"], None]
+) -> "_Binder":
     watchdog = Watchdog(scope.settings.query_limits__kill_grace_seconds)
     folders = [scope.environment.folder, *sources.folders(scope, project.sources)]
     shared = folders if scope.caller.actor.holds_storage else ()
     with Engine(scope.settings, shared) as engine, engine.session(watchdog) as session:
         binder = _Binder(scope, project, files, session)
         with watchdog.limit(scope.settings.query_limits__timeout_seconds):
-            watchdog.run(lambda: binder.bind_all(ask_catalogs))
-    return binder.problems
+            watchdog.run(lambda: work(binder))
+    return binder
 
 
 @dataclass
@@ -65,6 +82,10 @@ class _Binder:
     def bind_all(self, ask_catalogs: bool) -> None:
         if ask_catalogs:
             self._ask_catalogs()
+        for table in self.project.inputs:
+            if table.column_types and self._knows(table.name):
+                with self._reporting(CONFIG, None, self._line_with(CONFIG, table.name)):
+                    self._hold_to_contract(table)
         for asset in self.project.assets:
             if not asset.query or self._is_knowable(asset.query):
                 with self._reporting(asset.path, asset.query):
@@ -96,6 +117,37 @@ class _Binder:
                 self.session.describe(f"{rows} WHERE false IN ({listed})")
                 bound.update(check.full_name for check in checks)
         return [check for check in self.project.checks if check.full_name not in bound]
+
+    def types_of(self, tables: set[str]) -> Iterator[tuple[str, dict[str, str]]]:
+        """An asset that cannot be bound is taken as the lake has it, and an input as declared."""
+        for table in self.project.inputs:
+            if table.column_types and not self._knows(table.name):
+                with suppress(ValidationError):
+                    typed = contracts.typed(self.session, table.column_types)
+                    columns = Scan(evolution.evolve(None, 0, typed))
+                    self.known[names.key(table.name)] = TableVersion(
+                        TableEntry(table.name, ""), columns
+                    )
+        wanted, built = set(map(names.key, tables)), graph.builders(self.project)
+        for asset in reversed(self.project.assets):
+            if names.key(asset.name) in wanted:
+                wanted.update(map(names.key, asset.inputs))
+        for asset in self.project.assets:
+            if names.key(asset.name) in wanted and (
+                not asset.query or self._is_knowable(asset.query)
+            ):
+                with self._reporting(asset.path, asset.query):
+                    self._asset(asset)
+            self._own.discard(names.key(asset.name))
+        self._own.difference_update(built)
+        declared = {names.key(table.name): table.columns for table in self.project.inputs}
+        for name in filter(self._knows, sorted(tables)):
+            with self._reporting(CONFIG, None, 1):
+                types = {each.name: each.duckdb_type for each in self._columns(name)}
+                if set(map(names.key, declared.get(names.key(name), ()))) <= set(
+                    map(names.key, types)
+                ):
+                    yield name, types
 
     def _ask_catalogs(self) -> None:
         """A catalog that does not answer here may answer the worker, so that is no problem."""
@@ -140,7 +192,10 @@ class _Binder:
     def _line_of_setting(self, path: str, message: str) -> int | None:
         """The line of the front matter's key with which the message begins, if it does."""
         key = re.match(r"(?:That )?([a-z_]+) ", message)
-        at = self.files[path].find(key[1].encode()) if key else -1
+        return self._line_with(path, key[1]) if key else None
+
+    def _line_with(self, path: str, word: str) -> int | None:
+        at = self.files[path].find(word.encode())
         return self.files[path].count(b"\n", 0, at) + 1 if at >= 0 else None
 
     def _is_knowable(self, query: Query) -> bool:
@@ -183,9 +238,22 @@ class _Binder:
         materialization = materialization_of(asset)
         version = materialization.bind(session, plan, lambda: self._existing(asset))
         self.known[names.key(asset.name)] = version
+        self._hold_to_contract(asset)
         for name in asset.columns:
             if version.scan and not version.scan.schema.find(name):
                 _log.warning("%s: `columns` describes %r, which the query lacks.", asset.path, name)
+
+    def _hold_to_contract(self, table: Asset | Input) -> None:
+        if table.column_types:
+            columns = [
+                Column(each.name, schema.describe(each.type), True, None)
+                for each in self._columns(table.name)
+            ]
+            contracts.require(self.session, table.name, table.column_types, columns)
+
+    def _columns(self, table: str) -> tuple[types.Incoming, ...]:
+        sql = self.session.use(self._reader().table(table).plan)
+        return types.incoming(*self.session.describe(sql), stored=False)
 
     def _existing(self, asset: Asset) -> Schema | None:
         entry = entries.lookup(self.scope.state, asset.name)

@@ -1,6 +1,7 @@
 """Making a version of a project current: a new one, or one that was current before."""
 
 import hashlib
+from collections.abc import Callable
 
 import msgspec
 from msgspec.structs import replace
@@ -25,14 +26,18 @@ from lakana.version import __version__
 _VERSIONS_TO_STEP_BACK = 50
 
 
-def deploy(scope: Scope, files: ProjectFiles, *, dry_run: bool) -> Deploy:
+Test = Callable[[Scope, ProjectFiles, Manifest], None]
+"""Raises unless the project's unit tests pass."""
+
+
+def deploy(scope: Scope, files: ProjectFiles, *, dry_run: bool, test: Test | None = None) -> Deploy:
     scope.rights.require(Action.DEPLOY)
     if files.working_tree and scope.environment.entry.protected and not dry_run:
         raise Conflict(
             f"{scope.environment.name} is protected, so it takes only commits. "
             f"Commit the project, then `lakana deploy{scope.environment.flag}`."
         )
-    version = _unchanged(scope, files) or _new_version(scope, files)
+    version = _unchanged(scope, files, test) or _new_version(scope, files, test)
     result = describing.deploy(scope, version, dry_run=dry_run, warnings=files.warnings)
     if not dry_run:
         scope = scope if scope.environment.exists else scope.with_lake()
@@ -72,7 +77,7 @@ def rollback(scope: Scope, repository: str | None, to: str | None) -> Deploy:
     return result
 
 
-def _new_version(scope: Scope, files: ProjectFiles) -> Version:
+def _new_version(scope: Scope, files: ProjectFiles, test: Test | None) -> Version:
     from lakana.compiler.project import compile_project
 
     project, found = compile_project(files, scope.environment.name, scope.settings)
@@ -82,7 +87,9 @@ def _new_version(scope: Scope, files: ProjectFiles) -> Version:
     found += binding.problems(scope, project, files.files, ask_catalogs=is_configured)
     if found:
         raise problems.refusal(found)
-    digest = _digest(scope, files, project)
+    if test:
+        test(scope, files, project)
+    digest = _digest(scope, files, project, bool(test))
     before = scope.state.get(DEPLOYMENTS, names.key(project.repository))
     return Version(
         # Not random, so that a dry run names the version that the deploy will make.
@@ -96,19 +103,19 @@ def _new_version(scope: Scope, files: ProjectFiles) -> Version:
     )
 
 
-def _unchanged(scope: Scope, files: ProjectFiles) -> Version | None:
+def _unchanged(scope: Scope, files: ProjectFiles, test: Test | None) -> Version | None:
     """The current version, if compiling and binding these files again could only give it."""
     own = scope.checkout and scope.state.get(DEPLOYMENTS, names.key(scope.checkout.repository))
     if not own or files.problems:
         return None
     version = deployments.load_version(scope.environment, own.version_id)
-    if version.digest != _digest(scope, files, version.manifest):
+    if version.digest != _digest(scope, files, version.manifest, bool(test)):
         return None
     _require_rights(scope, version.manifest)
     return None if validation.of_names(scope, version.manifest) else version
 
 
-def _digest(scope: Scope, files: ProjectFiles, project: Manifest) -> str:
+def _digest(scope: Scope, files: ProjectFiles, project: Manifest, is_tested: bool) -> str:
     read = {names.key(name) for asset in project.assets for name in asset.inputs}
     read |= {names.key(use.name) for check in project.checks for use in check.query.tables}
     outside = (
@@ -116,7 +123,7 @@ def _digest(scope: Scope, files: ProjectFiles, project: Manifest) -> str:
     )
     shapes = [entry and (entry.kind, entry.columns()) for entry in outside]
     origin = (files.digest(), files.commit_sha, files.working_tree)
-    facts = (__version__, origin, scope.settings, shapes)
+    facts = (__version__, origin, scope.settings, is_tested, shapes)
     return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()
 
 

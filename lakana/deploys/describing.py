@@ -18,6 +18,7 @@ from lakana.results.deploys import (
     Deploy,
     DeployedAsset,
     DeployedCheck,
+    DeployedInput,
     Deployment,
     ProjectVersion,
 )
@@ -96,6 +97,12 @@ def project_version(scope: Scope, version: Version) -> ProjectVersion:
         tuple(assets),
         tuple(_check(scope, check) for check in project.checks),
         tuple(job.name for job in project.jobs),
+        project.vars,
+        tuple(
+            DeployedInput(each.name, each.description, each.owner, each.columns, each.column_types)
+            for each in project.inputs
+            if _may_read(scope, [each.name])
+        ),
     )
 
 

@@ -51,7 +51,7 @@ class Build:
         return WriteSpec(
             partition_by=asset.partition_by,
             sort_by=asset.sort_by,
-            docs=asset.columns,
+            docs=asset.docs,
             properties=properties,
             state=self.record,
         )

@@ -31,12 +31,16 @@ class ProjectFiles(Record, frozen=True):
     working_tree: bool = True
     problems: tuple[Problem, ...] = ()
     warnings: tuple[str, ...] = ()
+    vars: dict[str, str] = {}
+    """Values in place of those of lakana.yaml, as `--var` takes them."""
 
     def digest(self) -> str:
         whole = hashlib.sha256()
         for path, data in sorted(self.files.items()):
             whole.update(f"{path!a} {len(data)}\n".encode())
             whole.update(data)
+        for given in sorted(self.vars.items()):
+            whole.update(ascii(given).encode())
         return whole.hexdigest()
 
 
@@ -127,7 +131,8 @@ def _walk(root: Path, wanted: Callable[[str], bool]) -> Listing:
                 continue
             for path, entry in entries.items():
                 is_folder = entry.is_dir(follow_symlinks=False)
-                if not wanted(path) or layout.is_litter(path + "/" if is_folder else path):
+                is_wanted = wanted(path) or (is_folder and layout.holds_some_definitions(path))
+                if not is_wanted or layout.is_litter(path + "/" if is_folder else path):
                     continue
                 if is_folder:
                     folders.append(path + "/")

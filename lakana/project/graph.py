@@ -36,26 +36,71 @@ def matching(glob: str, known: Sequence[str]) -> list[str]:
 
 
 def select(
-    manifest: Manifest, globs: Sequence[str], *, upstream: bool = False, downstream: bool = False
+    manifest: Manifest,
+    selectors: Sequence[str],
+    exclude: Sequence[str] = (),
+    *,
+    upstream: bool = False,
+    downstream: bool = False,
 ) -> list[str]:
-    """Asset names, each after those that it reads. No globs means all."""
+    """Asset names, each after those that it reads. No selectors means all.
+
+    A selector is a glob, `tag:NAME` or `owner:NAME`, with a `+` on the side to add to.
+    """
     known = [asset.name for asset in manifest.assets]
-    if not globs:
-        return known
+    chosen = _all_of(manifest, selectors) if selectors else set(known)
+    chosen = _widened(manifest, chosen, upstream, downstream) - _all_of(manifest, exclude)
+    return [name for name in known if name in chosen]
+
+
+def selected_by(manifest: Manifest, selector: str) -> set[str]:
+    """The assets that one selector stands for. A table's own name comes before any other sense."""
+    known = [asset.name for asset in manifest.assets]
+    if found := matching(selector, known):
+        return set(found)
+    core = selector.removeprefix("+").removesuffix("+")
+    method, _, value = core.partition(":")
+    if method == "tag":
+        found = [asset.name for asset in manifest.assets if matching(value, asset.tags)]
+    elif method == "owner":
+        found = [a.name for a in manifest.assets if a.owner and matching(value, [a.owner])]
+    else:
+        found = matching(core, known)
+    return _widened(manifest, set(found), selector.startswith("+"), selector.endswith("+"))
+
+
+def known_selectors(manifest: Manifest) -> list[str]:
+    """What a selector that matches nothing may have meant."""
+    assets = manifest.assets
+    return [
+        *(asset.name for asset in assets),
+        *(f"tag:{tag}" for asset in assets for tag in asset.tags),
+        *(f"owner:{asset.owner}" for asset in assets if asset.owner),
+    ]
+
+
+def _all_of(manifest: Manifest, selectors: Sequence[str]) -> set[str]:
     chosen: set[str] = set()
-    for glob in globs:
-        if not (found := matching(glob, known)):
+    for selector in selectors:
+        if not (found := selected_by(manifest, selector)):
             next_step = "`lakana project-version show` lists the deployed assets."
-            raise names.unknown("asset that matches", glob, known, next_step)
-        chosen.update(found)
-    reads, above, below = parents(manifest), set(chosen), set(chosen)
-    for name in reversed(known) if upstream else ():
+            raise names.unknown(
+                "asset that matches", selector, known_selectors(manifest), next_step
+            )
+        chosen |= found
+    return chosen
+
+
+def _widened(manifest: Manifest, chosen: set[str], upstream: bool, downstream: bool) -> set[str]:
+    reads = parents(manifest) if upstream or downstream else {}
+    above, below = set(chosen), set(chosen)
+    for name in reversed(reads) if upstream else ():
         if name in above:
             above.update(reads[name])
-    for name in known if downstream else ():
+    for name in reads if downstream else ():
         if not below.isdisjoint(reads[name]):
             below.add(name)
-    return [name for name in known if name in above or name in below]
+    return above | below
 
 
 def ordered(reads: Mapping[str, Iterable[str]]) -> tuple[list[str], list[list[str]]]:

@@ -8,7 +8,7 @@ from lakana import names
 from lakana.project.problems import Fault, Problem
 
 CONFIG = "lakana.yaml"
-ASSETS, CHECKS = "assets", "checks"
+ASSETS, CHECKS, MACROS, UNIT_TESTS = "assets", "checks", "macros", "unit_tests"
 MIB = 2**20
 MAX_CODE_BYTES = MIB
 MAX_DATA_BYTES = 64 * MIB
@@ -33,7 +33,27 @@ def suffix(path: str) -> str:
 
 def is_definition(path: str) -> bool:
     """Whether it is, or lies in, one of the places that define the project."""
-    return path.partition("/")[0] in (CONFIG, ASSETS, CHECKS)
+    top = path.partition("/")[0]
+    return top in (CONFIG, ASSETS, CHECKS) or is_macro(path) or is_unit_test(path)
+
+
+def is_unit_test(path: str) -> bool:
+    return path.startswith(UNIT_TESTS + "/") and suffix(path) in ("yaml", "yml")
+
+
+def unit_test_name(path: str) -> str:
+    """`TABLE/NAME`."""
+    _, *table, name = unicodedata.normalize("NFC", path.rpartition(".")[0]).split("/")
+    return f"{'.'.join(table)}/{name}"
+
+
+def is_macro(path: str) -> bool:
+    return path.startswith(MACROS + "/") and suffix(path) == "sql"
+
+
+def holds_some_definitions(folder: str) -> bool:
+    """Whether it is, or lies in, a folder whose other files are not Lakana's."""
+    return folder.partition("/")[0] in (MACROS, UNIT_TESTS)
 
 
 def is_litter(path: str) -> bool:
@@ -77,7 +97,7 @@ def path_fault(path: str) -> str | None:
 
 
 def size_fault(path: str, size: int) -> str | None:
-    is_code = path == CONFIG or suffix(path) in ("sql", "py")
+    is_code = path == CONFIG or suffix(path) in ("sql", "py") or is_unit_test(path)
     limit = MAX_CODE_BYTES if is_code else MAX_DATA_BYTES
     if size <= limit:
         return None

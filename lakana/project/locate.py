@@ -13,7 +13,7 @@ from lakana.records import Record
 
 KEYS = (
     *("repo", "lake", "sources", "defaults", "requirements", "properties", "checks", "jobs"),
-    *("catalogs", "mirror", "environments"),
+    *("catalogs", "mirror", "vars", "namespaces", "inputs", "environments"),
 )
 
 

@@ -103,8 +103,27 @@ class Asset(_Part, frozen=True):
         """Whether its file lacks `materialize`. A written value is plain text, and is stored."""
         return self.materialize is Materialize.TABLE
 
+    column_types: dict[str, str] = {}
+    """Its contract: DuckDB's type for each column that declares one."""
+    inherited: dict[str, str] = {}
+    """The descriptions of columns that pass through it unchanged, and have none of their own."""
+
+    @property
+    def docs(self) -> dict[str, str]:
+        return self.inherited | self.columns
+
     def setting(self, key: str, kind: type[T], default: T) -> T:
         return msgspec.convert(self.settings[key], kind) if key in self.settings else default
+
+
+class Input(_Part, frozen=True):
+    """A table that the project only reads, as lakana.yaml documents it."""
+
+    name: str
+    description: str | None = None
+    owner: str | None = None
+    columns: dict[str, str] = {}
+    column_types: dict[str, str] = {}
 
 
 class Tolerance(_Part, frozen=True):
@@ -157,6 +176,7 @@ class Job(_Part, frozen=True):
     maintain: bool = False
     atomic: bool = False
     skip_unchanged: bool = False
+    exclude: tuple[str, ...] = ()
 
 
 class OutsideCatalog(_Part, frozen=True):
@@ -182,3 +202,6 @@ class Manifest(_Part, frozen=True):
     there is a Python asset, all."""
     broken: tuple[str, ...] = ()
     """The assets left out for their problems. A manifest that has any is never stored."""
+    vars: dict[str, str] = {}
+    """Each variable's value, as SQL. The queries have them written out already."""
+    inputs: tuple[Input, ...] = ()

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Protocol
 
-from lakana.project import document, near_misses
+from lakana.project import document, layout, near_misses
 from lakana.project.document import Node
 from lakana.project.problems import Fault, Report
 from lakana.project.text import decode
 from lakana.sql.parse import QueryRefused, parse_many
 from lakana.sql.query import Form, Query
-from lakana.tables.grid import ANY_WINDOW
 
 _LABEL = "the front matter"
 _LEADING = re.compile(r"(?:\s+|--[^\n]*)*+")
@@ -42,16 +42,32 @@ def split(text: str, report: Report) -> tuple[Node | None, str, int]:
     return front, *_body(text, end)
 
 
+class Variable(Protocol):
+    @property
+    def sql(self) -> str: ...
+
+
+class Expander(Protocol):
+    """Writes out a project's macros and variables."""
+
+    def query(self, sql: str, line: int, has_window: bool = False) -> str: ...
+
+    def expression(self, sql: str, line: int) -> str: ...
+
+    def value_of(self, name: str, line: int, has_window: bool) -> Variable | None: ...
+
+
 class Queries:
     """Reads a project's queries. Those of its SQL files are parsed together, which is quicker."""
 
-    def __init__(self, files: Mapping[str, bytes], max_chars: int) -> None:
-        self.max_chars = max_chars
-        found = (data for path, data in files.items() if path.endswith(".sql"))
-        bodies = [body for data in found if (body := _guess_body(data))]
+    def __init__(self, files: Mapping[str, bytes], max_chars: int, expander: Expander) -> None:
+        self.max_chars, self.expander = max_chars, expander
+        found = (files[p] for p in files if p.endswith(".sql") and not layout.is_macro(p))
+        bodies = [body for data in found if (body := _guess_body(data, expander))]
         self._parsed = dict(zip(bodies, parse_many(bodies, max_chars=max_chars), strict=True))
 
     def read(self, text: str, line: int, *, has_window: bool = False) -> Query:
+        text = self.expander.query(text, line, has_window)
         query = self._parsed.get((text, line))
         query = query or parse_many([(text, line)], max_chars=self.max_chars)[0]
         if isinstance(query, QueryRefused):
@@ -72,22 +88,21 @@ class Queries:
 def with_known_parameters(query: Query, *, has_window: bool) -> Query:
     for each in query.parameters:
         line = query.line_of(each.span.start)
-        if each.name not in ANY_WINDOW.parameters:
-            raise Fault(line, f"The parameter ${each.name} has no value. Write one in its place.")
         if not has_window:
             raise Fault(
                 line,
                 f"${each.name} is only for the query of an asset that has a window. Give the "
-                "asset `window`, or write a value in its place.",
+                "asset `window`, or add it under vars in lakana.yaml.",
             )
     return query
 
 
-def _guess_body(data: bytes) -> tuple[str, int] | None:
+def _guess_body(data: bytes, expander: Expander) -> tuple[str, int] | None:
     """What `split` will give. A fault in the file is reported when it is read in earnest."""
     with suppress(Fault):
         source = decode(data)
-        return _body(source, _front_span(source)[1])
+        body, line = _body(source, _front_span(source)[1])
+        return expander.query(body, line), line
     return None
 
 

@@ -5,6 +5,7 @@ releases refuse such keys themselves, so the number need not rise again for a ne
 """
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from lakana.errors import Conflict
 from lakana.project.manifest import Asset, Manifest
@@ -27,6 +28,9 @@ _FIELDS_OF_1 = {
 
 
 def format_of(manifest: Manifest) -> int:
+    # A project may inherit descriptions without having changed, and they decide no row.
+    assets = (replace(each, inherited={}) if each.inherited else each for each in manifest.assets)
+    manifest = replace(manifest, assets=tuple(assets))
     return 1 if _has_only_old_keys(manifest) and all(map(_has_old_values, manifest.assets)) else 2
 
 

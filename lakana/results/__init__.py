@@ -28,6 +28,7 @@ from lakana.results.deploys import (
     Deploy,
     DeployedAsset,
     DeployedCheck,
+    DeployedInput,
     Deployment,
     Environment,
     PastDeploy,
@@ -72,6 +73,7 @@ from lakana.results.tables import (
     WriteMode,
     Written,
 )
+from lakana.results.trials import UnitTestResult
 
 __all__ = [
     "Action",
@@ -86,6 +88,7 @@ __all__ = [
     "Deploy",
     "DeployedAsset",
     "DeployedCheck",
+    "DeployedInput",
     "Deployment",
     "Difference",
     "Downloaded",
@@ -138,6 +141,7 @@ __all__ = [
     "TaskStatus",
     "Token",
     "Trigger",
+    "UnitTestResult",
     "WaitingFor",
     "WindowRange",
     "Work",

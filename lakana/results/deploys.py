@@ -80,6 +80,14 @@ class DeployedAsset(Record, frozen=True):
     timeout: float | None
 
 
+class DeployedInput(Record, frozen=True):
+    name: str
+    description: str | None
+    owner: str | None
+    columns: dict[str, str]
+    column_types: dict[str, str]
+
+
 class ProjectVersion(Record, frozen=True):
     project_version_id: str
     repository: str
@@ -91,3 +99,6 @@ class ProjectVersion(Record, frozen=True):
     assets: tuple[DeployedAsset, ...]
     checks: tuple[DeployedCheck, ...]
     jobs: tuple[str, ...]
+    vars: dict[str, str] = {}
+    """Each value, as SQL."""
+    inputs: tuple[DeployedInput, ...] = ()

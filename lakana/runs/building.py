@@ -3,7 +3,7 @@
 from lakana.attempts import Attempt, Built
 from lakana.builders.registry import builder_of
 from lakana.checks.quarantine import QuarantineFilter
-from lakana.materializations import keeping
+from lakana.materializations import contracts, keeping
 from lakana.materializations.materialization import Build
 from lakana.materializations.registry import materialization_of
 from lakana.project import versions
@@ -32,6 +32,9 @@ def stage(attempt: Attempt, asset: Asset, target: Target) -> Built:
     )
     build = keeping.reviewed(build, materialization)
     update = materialization.stage(build, materialization.plan(build))
+    if asset.column_types:
+        columns = contracts.columns_of(update.version)
+        contracts.require(attempt.session, asset.name, asset.column_types, columns)
     return Built(update, _set_aside(build, quarantine), quarantine.sifted)
 
 

@@ -66,7 +66,8 @@ def for_checking(manifest: Manifest, globs: Sequence[str]) -> tuple[Step, ...]:
     tables = [checks[0].table for checks in checks_by_table(manifest).values()]
     chosen = set() if globs else set(tables)
     for glob in globs:
-        if not (found := graph.matching(glob, tables)):
+        selected = graph.selected_by(manifest, glob)
+        if not (found := graph.matching(glob, tables) or [t for t in tables if t in selected]):
             listing = "`lakana project-version show` lists the checks."
             raise names.unknown("table with checks that matches", glob, tables, listing)
         chosen.update(found)

@@ -26,8 +26,9 @@ def of_build(reader: Reader, asset: Asset, checks: Sequence[Check], run: RunEntr
         return None
     looked_up = {names.key(use.name) for check in filters for use in check.query.tables}
     facts = (asset.description, asset.owner, asset.tags, asset.columns, asset.fingerprint)
+    more = (asset.column_types,) if asset.column_types else ()
     tables = (*asset.inputs, *(looked_up - {names.key(asset.name)}))
-    return _hash(reader, tables, facts, [check.fingerprint for check in filters], *occasion)
+    return _hash(reader, tables, facts, [check.fingerprint for check in filters], *occasion, *more)
 
 
 def if_unchanged(

@@ -32,10 +32,11 @@ def building(
     *,
     upstream: bool = False,
     downstream: bool = False,
+    exclude: Sequence[str] = (),
 ) -> RunEntry:
     scope.rights.require(Action.RUN)
     manifest = deployments.load_version(scope.environment, deployment.version_id).manifest
-    selected = graph.select(manifest, select, upstream=upstream, downstream=downstream)
+    selected = graph.select(manifest, select, exclude, upstream=upstream, downstream=downstream)
     steps = planning.for_building(manifest, scope.state, scope.settings, selected)
     run, chosen = replace(_new(scope, deployment, steps), options=options), set(selected)
     _require_fit(run, [asset for asset in manifest.assets if asset.name in chosen])
@@ -85,7 +86,13 @@ def of_job(scope: Scope, deployment: Deployment, job: Job) -> RunEntry:
         scope = as_principal(scope, deployment.run_as)
     options = RunOptions(atomic=job.atomic, skip_unchanged=job.skip_unchanged)
     run = building(
-        scope, deployment, job.select, options, upstream=job.upstream, downstream=job.downstream
+        scope,
+        deployment,
+        job.select,
+        options,
+        upstream=job.upstream,
+        downstream=job.downstream,
+        exclude=job.exclude,
     )
     return replace(run, job=job.name, triggered_by=starter)
 

@@ -18,6 +18,7 @@ __all__ = [
     "parse",
     "parse_expression",
     "parse_many",
+    "statement",
     "with_values",
 ]
 
@@ -34,7 +35,7 @@ class Analysis(NamedTuple):
 
 
 def parse(text: str, *, max_chars: int, first_line: int = 1) -> Query:
-    return _query(_statement(_tokens(text, max_chars, first_line)))
+    return _query(statement(_tokens(text, max_chars, first_line)))
 
 
 def parse_many(texts: Iterable[tuple[str, int]], *, max_chars: int) -> list[Query | QueryRefused]:
@@ -48,7 +49,7 @@ def parse_many(texts: Iterable[tuple[str, int]], *, max_chars: int) -> list[Quer
         statements: list[Tokens | QueryRefused] = []
         for text, first_line in batch:
             try:
-                statements.append(_statement(_tokens(text, max_chars, first_line)))
+                statements.append(statement(_tokens(text, max_chars, first_line)))
             except QueryRefused as refusal:
                 statements.append(refusal)
         short = [each for each in statements if isinstance(each, Tokens) and is_short(each)]
@@ -143,7 +144,7 @@ def _tokens(text: str, max_chars: int, first_line: int) -> Tokens:
     return Tokens(text, first_line)
 
 
-def _statement(tokens: Tokens) -> Tokens:
+def statement(tokens: Tokens) -> Tokens:
     """The only statement, without the semicolons around it."""
     words, text = tokens.words, tokens.text
     if ";" not in words and words:

@@ -62,6 +62,15 @@ def with_values(query: Query, values: Mapping[str, date]) -> Query:
     return parse_spark(text, query.first_line, len(text)) if query.parameters else query
 
 
+def with_constants(query: Query, constants: Mapping[str, str]) -> Query:
+    """The query with these constants, which are in DuckDB's SQL, in place of their parameters."""
+    spelled = {
+        name: sqlglot.transpile(sql, "duckdb", "spark")[0] for name, sql in constants.items()
+    }
+    text = parameters.filled(query.text, query.parameters, spelled)
+    return parse_spark(text, query.first_line, len(text))
+
+
 def _is_stored(table: exp.Table) -> bool:
     if isinstance(table.this, exp.Func) or table.find_ancestor(exp.Hint):
         return False

@@ -6,7 +6,7 @@ from typer import Option
 
 from lakana.cli import progress, terminal
 from lakana.cli.invocation import Invocation
-from lakana.cli.options import NoWait, Repo, Select, valued
+from lakana.cli.options import Exclude, NoTests, NoWait, Repo, Select, Vars, assignments, valued
 from lakana.cli.tree import App
 
 Upstream = Annotated[bool, Option("--upstream", help="Also build what the selected tables read.")]
@@ -34,6 +34,7 @@ app = App()
 def build(
     call: Invocation,
     select: Select = None,
+    exclude: Exclude = None,
     upstream: Upstream = False,
     downstream: Downstream = False,
     full_refresh: Full = False,
@@ -43,21 +44,30 @@ def build(
     end: End = None,
     as_of: AsOf = None,
     no_wait: NoWait = False,
+    var: Vars = None,
+    no_tests: NoTests = False,
 ) -> None:
     """Deploy the files on disk and run them.
 
     This is `lakana deploy --working-tree` and `lakana run` in one step, for trying an edit.
     """
-    deployed = call.client.projects.deploy(call.environment, working_tree=True)
+    request = dict(call.params)
+    deployed = call.client.projects.deploy(
+        call.environment,
+        working_tree=True,
+        vars=assignments(request.pop("var")),
+        tests=not request.pop("no_tests"),
+    )
     for warning in deployed.warnings:
         terminal.warn(warning)
-    _start(call, repo=deployed.repository, **call.params)
+    _start(call, repo=deployed.repository, **request)
 
 
 @app.command()
 def run(
     call: Invocation,
     select: Select = None,
+    exclude: Exclude = None,
     upstream: Upstream = False,
     downstream: Downstream = False,
     full_refresh: Full = False,

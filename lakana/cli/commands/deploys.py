@@ -9,7 +9,7 @@ from typer import Argument, Option
 from lakana import names
 from lakana.cli import layout, terminal
 from lakana.cli.invocation import Invocation
-from lakana.cli.options import Limit, Repo, valued
+from lakana.cli.options import Limit, NoTests, Repo, Vars, assignments, valued
 from lakana.cli.tree import App
 from lakana.results.deploys import Deploy, DeployedCheck, ProjectVersion
 
@@ -28,6 +28,8 @@ def deploy(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Show the problems or the changes; store nothing.")
     ] = False,
+    var: Vars = None,
+    no_tests: NoTests = False,
 ) -> None:
     """Check the project and make it the current version.
 
@@ -36,7 +38,12 @@ def deploy(
     if ref is not None and working_tree:
         call.fail("--ref and --working-tree name different files. Give one of them.")
     done = call.client.projects.deploy(
-        call.environment, ref=ref, working_tree=working_tree, dry_run=dry_run
+        call.environment,
+        ref=ref,
+        working_tree=working_tree,
+        dry_run=dry_run,
+        vars=assignments(var),
+        tests=not no_tests,
     )
     _answer(call, done, "Would deploy" if dry_run else "Deployed")
 
@@ -159,7 +166,9 @@ def _show_version(version: ProjectVersion, with_sql: bool) -> None:
             ("commit", version.commit_sha),
             ("created", f"{layout.text(version.created_at)} by {version.created_by}"),
             ("jobs", version.jobs),
+            ("inputs", [each.name for each in version.inputs] or None),
             *version.properties.items(),
+            *((f"${name}", value) for name, value in version.vars.items()),
         ]
     )
     terminal.say()
