@@ -31,7 +31,7 @@ def _modules():
 
 
 def _label(module):
-    return module[:2].upper() if re.match(r"w\d_", module) else module
+    return module.partition("_")[0].upper() if re.match(r"w\d+_", module) else module
 
 
 def _options():

@@ -8,24 +8,24 @@ from tests.benchmarks import scratch
 from tests.benchmarks.contenders import duckdb_checksums
 from tests.benchmarks.harness import Contender, Invalid, run, saved, write
 
-_DATABASE = "warehouse.duckdb"
+DATABASE = "warehouse.duckdb"
 
-_DBT_PROJECT = """\
+DBT_PROJECT = """\
 name: bench
 profile: bench
 flags: {send_anonymous_usage_stats: false}
 models: {+materialized: table}
 """
-_DBT_PROFILES = f"""\
+DBT_PROFILES = f"""\
 bench:
   target: dev
   outputs:
-    dev: {{type: duckdb, path: {_DATABASE}, schema: bench, threads: 2}}
+    dev: {{type: duckdb, path: {DATABASE}, schema: bench, threads: 2}}
 """
-_SQLMESH_CONFIG = f"""\
+SQLMESH_CONFIG = f"""\
 gateways:
   local:
-    connection: {{type: duckdb, database: {_DATABASE}}}
+    connection: {{type: duckdb, database: {DATABASE}}}
 model_defaults: {{dialect: duckdb}}
 disable_anonymized_analytics: true
 """
@@ -40,13 +40,13 @@ def _load(environment, folder, pipeline):
     loads = [
         f"CREATE TABLE {t} AS FROM {quoting.text(str(file))}" for t, file in pipeline.raw.items()
     ]
-    script = f"import duckdb, sys; duckdb.connect('{_DATABASE}').execute(sys.argv[1]).close()"
+    script = f"import duckdb, sys; duckdb.connect('{DATABASE}').execute(sys.argv[1]).close()"
     python = scratch.program(environment, "python")
     run([python, "-c", script, ";".join(["CREATE SCHEMA raw", *loads])], folder)
 
 
 def _tables(folder, pipeline):
-    return duckdb_checksums({table: table for table in pipeline.tables}, folder / _DATABASE)
+    return duckdb_checksums({table: table for table in pipeline.tables}, folder / DATABASE)
 
 
 def _identifier(check):
@@ -58,7 +58,7 @@ def dbt(bench, pipeline):
         return re.sub(r"\bbench\.(\w+)", r"{{ ref('\1') }}", sql)
 
     folder = bench.folder("dbt")
-    files = {"dbt_project.yml": _DBT_PROJECT, "profiles.yml": _DBT_PROFILES}
+    files = {"dbt_project.yml": DBT_PROJECT, "profiles.yml": DBT_PROFILES}
     for asset in pipeline.assets:
         files[f"models/{asset.name.removeprefix('bench.')}.sql"] = with_refs(asset.sql)
         for check in asset.checks:
@@ -80,7 +80,7 @@ def dbt(bench, pipeline):
 
 def sqlmesh(bench, pipeline):
     folder = bench.folder("sqlmesh")
-    files = {"config.yaml": _SQLMESH_CONFIG}
+    files = {"config.yaml": SQLMESH_CONFIG}
     for asset in pipeline.assets:
         audits = {_identifier(f"{asset.name}/{check.name}"): check for check in asset.checks}
         listed = f", audits ({', '.join(audits)})" if audits else ""
