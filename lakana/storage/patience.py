@@ -56,7 +56,7 @@ def pool(threads: int) -> ThreadPoolExecutor:
 
 
 class Retries:
-    """The retries of one kind of request to one store.
+    """The retries of the requests to one store.
 
     They share their time, or callers that try again themselves would each wait out one outage.
     """
@@ -64,24 +64,23 @@ class Retries:
     def __init__(self, tries: int | None, is_known: Callable[[], bool]) -> None:
         """With no number of `tries`, time decides. A store that `is_known` has answered before."""
         self._tries, self._is_known = tries, is_known
-        self._outage: tuple[float, float] | None = None
-        """The times of the first and the last failure since a request succeeded."""
+        self._outages: dict[str | None, tuple[float, float]] = {}
+        """The first and the last failure since a success: of an action, and under None of any."""
         self._said_at = float("-inf")
 
-    def run(self, what: str, request: Callable[[], T]) -> T:
-        """The request's result. `what` is as in "read s3://bucket/key"."""
-        began = time.monotonic()
-        if self._outage and began - self._outage[1] > RETRY_SECONDS:
-            self._outage = None
+    def run(self, action: str, location: str, request: Callable[[], T]) -> T:
+        """The result of a request to read, write, list or delete the location."""
+        what, began = f"{action} {location}", time.monotonic()
         fault: Passing | None = None
         for attempt in itertools.count(1):
             outcome = _start(request)
             self._wait(outcome, what, began, fault)
             if not isinstance(error := outcome.exception(), Passing):
-                self._outage = None
+                self._outages.pop(action, None)
+                self._outages.pop(None, None)
                 break
             fault, now = error, time.monotonic()
-            self._outage = (since := self._outage[0] if self._outage else now), now
+            since = min(self._failed(action, began, now), self._failed(None, began, now))
             if attempt == self._tries or (
                 not self._tries and not self._has_time(attempt, began, since)
             ):
@@ -89,6 +88,13 @@ class Retries:
             pause = min(_FIRST_PAUSE * 2 ** min(attempt - 1, 10), _LONGEST_PAUSE)
             self._wait(Future(), what, began, fault, until=now + random.uniform(0, pause))
         return outcome.result()
+
+    def _failed(self, action: str | None, began: float, now: float) -> float:
+        """Note a failure, and return when its outage began. A long quiet has ended the last."""
+        first, last = self._outages.get(action, (now, now))
+        first = first if began - last < RETRY_SECONDS else now
+        self._outages[action] = first, now
+        return first
 
     def _has_time(self, attempt: int, began: float, since: float) -> bool:
         # An address that has never answered is more likely wrong than down.

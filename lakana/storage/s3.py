@@ -38,10 +38,7 @@ class S3Store:
         given = os.environ.get("AWS_MAX_ATTEMPTS", "")
         self._tries = max(int(given), 1) if given.isdecimal() else None
         self._has_answered = False
-        self._retries = {
-            action: patience.Retries(self._tries, lambda: self._has_answered)
-            for action in ("read", "write", "list", "delete")
-        }
+        self._retries = patience.Retries(self._tries, lambda: self._has_answered)
         try:
             with s3_errors.explained("use", "S3"):
                 self._session = _session()
@@ -234,7 +231,7 @@ class S3Store:
                     raise
             return send(self._client)
 
-        return self._retries[action].run(f"{action} {location}", attempt)
+        return self._retries.run(action, location, attempt)
 
     def _renew(self, refused: Any) -> bool:
         """Whether there are other credentials now. boto3 reads those in a file only once."""

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 import lakana
+from lakana import storage
 from lakana.errors import AuthenticationError, QueryFailed, Unavailable
 from lakana.storage import patience
 from lakana.tables import cache
@@ -28,7 +29,10 @@ def hang(s3_lake, proxy, monkeypatch):
     over.set()
 
 
-@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, -15)])
+@pytest.mark.parametrize(
+    ("number", "code"),
+    [(signal.SIGINT, 130), pytest.param(signal.SIGTERM, -15, marks=pytest.mark.slow)],
+)
 def test_a_signal_ends_a_build_while_s3_hangs(s3_lake, project, cli, proxy, hang, number, code):
     cli("sql", "SELECT 1 AS id", "--into", "raw.t").expect(0)
     project.asset("s.t", "FROM raw.t")
@@ -67,7 +71,9 @@ def test_an_outage_is_reported_and_waited_out_once(s3_lake, client, proxy, monke
     before = rule.hits
     with pytest.raises(Unavailable):
         client.tables.list(None)
-    assert (before > 1, rule.hits) == (True, before + 1)
+    with pytest.raises(Unavailable):
+        storage.at(s3_lake).replace(f"{s3_lake}/f", b"")
+    assert (before > 1, rule.hits) == (True, before + 2)
 
 
 @pytest.mark.parametrize(("status", "code"), [(400, "ExpiredToken"), (403, "AccessDenied")])

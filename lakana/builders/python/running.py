@@ -32,6 +32,7 @@ from lakana.project.manifest import Asset, Materialize
 from lakana.results.tables import TableKind
 from lakana.sql import constants, quoting
 from lakana.storage.folder import explained
+from lakana.storage.scratch import Scratch
 from lakana.tables import artifacts
 from lakana.tables.entries import ArtifactVersion
 from lakana.tables.scan import Scan
@@ -211,10 +212,10 @@ def _run(attempt: Attempt, service: Service, folder: Path, given: Secrets, log: 
     return _accepted(service.outcome, ended, memory)
 
 
-def _short_folder() -> "tempfile.TemporaryDirectory[str]":
+def _short_folder() -> Scratch:
     """The path of a socket has about a hundred bytes."""
     is_short = len(tempfile.gettempdirb()) <= _SOCKET_FOLDER_BYTES
-    return tempfile.TemporaryDirectory(prefix="lakana-", dir=None if is_short else "/tmp")
+    return Scratch(None if is_short else "/tmp")
 
 
 def _as_variables(given: Secrets) -> dict[str, str]:
