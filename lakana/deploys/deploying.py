@@ -38,7 +38,7 @@ def deploy(scope: Scope, files: ProjectFiles, *, dry_run: bool, test: Test | Non
             f"Commit the project, then `lakana deploy{scope.environment.flag}`."
         )
     version = _unchanged(scope, files, test) or _new_version(scope, files, test)
-    result = describing.deploy(scope, version, dry_run=dry_run, warnings=files.warnings)
+    result = describing.deploy(scope, version, files, dry_run=dry_run)
     if not dry_run:
         scope = scope if scope.environment.exists else scope.with_lake()
         existing = scope.state.get(DEPLOYMENTS, names.key(result.repository))
@@ -72,7 +72,7 @@ def rollback(scope: Scope, repository: str | None, to: str | None) -> Deploy:
     _require_rights(scope, version.manifest)
     if found := validation.of_names(scope, version.manifest):
         raise problems.refusal(found)
-    result = describing.deploy(scope, version, dry_run=False, warnings=())
+    result = describing.deploy(scope, version, None, dry_run=False)
     environment.log.commit(lambda t: _make_current(t, scope, version, "rollback"))
     return result
 

@@ -1,16 +1,17 @@
 """A version as its caller may see it, and what deploying it changes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from lakana import names
 from lakana.access import secrets
 from lakana.access.scope import Scope
 from lakana.checks import circles
-from lakana.deploys import changes
+from lakana.deploys import changes, consequences
 from lakana.errors import LakanaError
 from lakana.history import deployments
 from lakana.history.deployments import DEPLOYMENTS, Version
 from lakana.project import graph
+from lakana.project.files import ProjectFiles
 from lakana.project.manifest import Check, Manifest
 from lakana.results.access import Action
 from lakana.results.deploys import (
@@ -26,11 +27,12 @@ from lakana.sql.query import Query
 from lakana.tables import entries
 
 
-def deploy(scope: Scope, version: Version, *, dry_run: bool, warnings: Sequence[str]) -> Deploy:
-    project = version.manifest
+def deploy(scope: Scope, version: Version, files: ProjectFiles | None, *, dry_run: bool) -> Deploy:
+    """A version that is stored already needs no `files`."""
+    project, read = version.manifest, files.files.get if files else None
     existing = scope.state.get(DEPLOYMENTS, names.key(project.repository))
     before = deployments.load_version(scope.environment, existing.version_id) if existing else None
-    changed = changes.compare(before.manifest if before else None, project)
+    changed = changes.compare(earlier := before.manifest if before else None, project)
     stranded = [
         f"{entry.name} is kept and no longer built, so no run can clear its mark now. "
         "Delete the table, or put its asset back."
@@ -47,7 +49,8 @@ def deploy(scope: Scope, version: Version, *, dry_run: bool, warnings: Sequence[
         _downstream(scope, project, changed),
         tuple(_check(scope, check) for check in project.checks),
         (
-            *warnings,
+            *(files.warnings if files else ()),
+            *consequences.warnings(scope, earlier, project, changed, read),
             *stranded,
             *circles.warnings(project),
             *_unbound(scope, project, existing),

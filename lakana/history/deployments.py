@@ -117,6 +117,10 @@ def read_file(environment: Environment, project: Manifest, path: str) -> bytes:
     return data
 
 
+def find_file(environment: Environment, project: Manifest, path: str) -> bytes | None:
+    return read_file(environment, project, path) if path in project.files else None
+
+
 class Tampered(LakanaError):
     """A deployed file was changed in storage. Nothing more of its run may go on."""
 

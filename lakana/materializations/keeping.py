@@ -4,9 +4,10 @@ Each snapshot's state names every logic that has made some of its rows, so a res
 carries the record with them. A table that has no record takes the asset's present logic.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from enum import StrEnum
+from functools import partial
 from typing import ClassVar
 
 from lakana import names
@@ -32,6 +33,7 @@ class OnChange(StrEnum):
     KEEP = "keep"
 
 
+@values.shaped({"type": "object", "additionalProperties": {"type": "string"}})
 def _renamed(node: Node) -> dict[str, str]:
     if not isinstance(node.value, dict):
         raise values.wrong(node, "Map each old name to its new one, like {amt: amount}.")
@@ -107,7 +109,8 @@ def other_logics(state: Mapping[str, str], logic: str | None) -> list[str]:
 def reviewed(build: Build, materialization: Materialization) -> Build:
     """The build, with the record that it leaves. Raises if it would lose rows unasked."""
     asset, target = build.asset, build.target
-    logic = build.builder.logic(asset, _deployed(build))
+    read = partial(deployments.find_file, target.environment, build.attempt.execution.manifest)
+    logic = build.builder.logic(asset, read)
     record: dict[str, str | None] = {_KEPT_AS: None, _KEY: None}
     record |= {_LOGIC + logic: "true"} if logic else {}
     record |= {} if "window" in asset.settings else dict.fromkeys((windows.RECORD, windows.BUILDS))
@@ -131,6 +134,10 @@ def reviewed(build: Build, materialization: Materialization) -> Build:
     return replace(build, is_full_refresh=False)
 
 
+def has_record(state: Mapping[str, str]) -> bool:
+    return any(key.startswith(_LOGIC) for key in state)
+
+
 def is_history(target: Target) -> bool:
     return target.state.get(_KEPT_AS) == Materialize.HISTORY
 
@@ -143,13 +150,6 @@ def is_plain_table(target: Target) -> bool:
         and _KEPT_AS not in target.state
         and RUN_ID in snapshot.summary
         and str(snapshot.rows) == snapshot.summary.get("added-records", "0")
-    )
-
-
-def _deployed(build: Build) -> Callable[[str], bytes | None]:
-    environment, project = build.attempt.scope.environment, build.attempt.execution.manifest
-    return lambda path: (
-        deployments.read_file(environment, project, path) if path in project.files else None
     )
 
 

@@ -92,7 +92,8 @@ class Build:
                 f"The column {old.name!r} is dropped with its values, and {new.name!r} is NULL in "
                 f"the older rows. If that is one column, add `renamed: {{{old.name}: {new.name}}}`"
                 f" and first get the values back with `lakana table restore "
-                f"{names.for_shell(entry.name)} {entry.snapshot_id}{self.target.environment.flag}`."
+                f"{names.for_shell(entry.name)} --snapshot {entry.snapshot_id}"
+                f"{self.target.environment.flag}`."
             )
 
 
