@@ -22,6 +22,7 @@ from lakana.write.updates import TableUpdate
 _LONGEST_CONDITION = 10_000
 
 
+@values.shaped({"type": ["string", "number"]})
 def _lookback(node: Node) -> Lookback:
     text = values.literal(node).strip()
     if not re.fullmatch(values.NUMBER, text):
@@ -31,6 +32,7 @@ def _lookback(node: Node) -> Lookback:
     return Lookback(float(text))
 
 
+@values.shaped({"type": "string"})
 def _condition(node: Node) -> str:
     if len(text := values.literal(node)) > _LONGEST_CONDITION:
         raise values.wrong(node, f"Shorten it to {_LONGEST_CONDITION:,} characters.")
@@ -84,7 +86,7 @@ class Incremental(KeepsRows):
         request, key = super().plan(build), self.asset.incremental_key
         if not key:
             return request
-        existing = request.spec.stored(build.target, [key, *request.spec.renamed.values()])
+        existing = request.spec.stored(build.target, [key])
         if not existing or not (column := existing.schema.find(key)):
             return replace(request, since=Since(key))
         operator = ">=" if self.reads_the_mark_again else ">"

@@ -138,10 +138,10 @@ class Materialization(ABC):
         """The table, with no rows, as a deploy binds its readers and checks to it."""
         incoming = session.columns(session.use(plan))
         is_untyped = any('"NULL"' in column.duckdb_type for column in incoming)
-        columns = evolution.evolve(existing() if is_untyped else None, 0, incoming)
+        columns = self.columns(evolution.evolve(existing() if is_untyped else None, 0, incoming))
         partitioning.spec_for(Metadata(""), columns, self.asset.partition_by)
         sorting.order_for(Metadata(""), columns, self.asset.sort_by)
-        return TableVersion(TableEntry(self.asset.name, ""), Scan(self.columns(columns)))
+        return TableVersion(TableEntry(self.asset.name, ""), Scan(columns))
 
     def columns(self, given: Schema) -> Schema:
         """The table's columns, from the builder's. Raises if a key does not fit them."""

@@ -8,7 +8,7 @@ _COMMENT = re.compile(r"\s*+(/\*.*?\*/|(?:--[^\n]*+\s*+)++)", re.DOTALL)
 _MARGIN = re.compile(r"^[ \t]*+(?:/\*++|--++|\*++)?+[ \t]*+", re.MULTILINE)
 _KEY = r"""[ \t{]*+["']?[a-z_]++["']?[ \t]*+[:=]"""
 _HEADING = re.compile(
-    rf"^[^\w\n]*+(\w{{4,9}})\b(?:(?:[^\w\n]*+(?:\w++[^\w\n]*+)?\n)\s*+|[ \t:({{]++){_KEY}",
+    rf"^[^\w\n]*+(\w{{4,9}})\b(?=(?:(?:[^\w\n]*+(?:\w++[^\w\n]*+)?\n)\s*+|[ \t:({{]++){_KEY})",
     re.MULTILINE,
 )
 _SETTING = re.compile(

@@ -15,7 +15,7 @@ def renamed(stored: Schema, pairs: Mapping[str, str], given: Iterable[str]) -> S
     for _ in pairs:  # one rename may free the name that another needs
         for index, field in enumerate(stored.fields):
             free = wanted.keys() - {names.key(each.name) for each in fields}
-            later = next((key for key in _later(field.name, pairs) if key in free), None)
+            later = next((key for key in _later(field.name, pairs, stored) if key in free), None)
             if later and fields[index] is field:
                 fields[index] = replace(field, name=wanted[later])
     return replace(stored, fields=tuple(fields))
@@ -33,11 +33,14 @@ def look_alikes(stored: Schema, after: Schema) -> list[tuple[Field, Field]]:
     return pairs
 
 
-def _later(name: str, pairs: Mapping[str, str]) -> Iterator[str]:
+def _later(name: str, pairs: Mapping[str, str], stored: Schema) -> Iterator[str]:
     key = names.key(name)
     for _ in pairs:
-        if key in pairs:
-            yield (key := names.key(pairs[key]))
+        if key not in pairs:
+            return
+        yield (key := names.key(pairs[key]))
+        if stored.find(key):  # the next rename is of that column
+            return
 
 
 def _kind(field: Field) -> str:

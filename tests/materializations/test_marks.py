@@ -39,13 +39,11 @@ def test_a_row_of_the_future_is_stored_once_and_hides_no_later_row(project, clie
 
 def test_a_key_with_no_order_fails_the_task(project, client):
     faults = {"nan": "NaN", "inf": "infinity", "-inf": "infinity", "null": "NULL"}
-    for number, value in enumerate(faults):
+    settings = {"materialize": "incremental", "incremental_key": "k"}
+    for number in range(len(faults)):
         client.tables.replace(None, f"raw.t{number}", pa.table({"k": [1.0, 5.0]}))
-        project.asset(
-            f"s.t{number}", f"FROM raw.t{number}", materialize="incremental", incremental_key="k"
-        )
-        if number == len(faults) - 1:
-            succeeded(project.build())
+        project.asset(f"s.t{number}", f"FROM raw.t{number}", **settings)
+    succeeded(project.build())
     for number, value in enumerate(faults):
         bad = None if value == "null" else float(value)
         client.tables.append(None, f"raw.t{number}", pa.table({"k": [0.0, bad]}))

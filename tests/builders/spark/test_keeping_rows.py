@@ -9,7 +9,7 @@ from tests.support.python_assets import succeeded
 pytestmark = [pytest.mark.spark, pytest.mark.timeout(600)]
 
 
-def test_merges(on_spark, client):
+def test_a_batch_changes_the_table_as_its_keys_say(on_spark, client):
     chosen = ("greatest", "tie", "deleted", "missing", "whole_groups_past_the_mark")
     cases = {name: test_merges.CASES[name] for name in chosen}
     test_merges.holds(on_spark, client, cases, test_merges.in_sql(on_spark))
