@@ -12,7 +12,15 @@ from lakana.errors import ValidationError
 from lakana.inspect import descriptions
 from lakana.results.comparisons import Lineage, TableDiff
 from lakana.results.health import TableHealth
-from lakana.results.tables import Snapshot, Table, TableSummary, TableWindows, WriteMode, Written
+from lakana.results.tables import (
+    Modified,
+    Snapshot,
+    Table,
+    TableSummary,
+    TableWindows,
+    WriteMode,
+    Written,
+)
 from lakana.storage import patience
 from lakana.storage.scratch import Scratch
 
@@ -169,6 +177,15 @@ class Tables(Resource):
         with patience.within(timeout):
             scope = self._connection.scope(environment, may_be_new=True)
         return loading.from_query(scope, name, query, _mode(mode), timeout)
+
+    @operation("POST", IN_ENVIRONMENT + "/statements")
+    def execute(
+        self, environment: str | None, statement: str, *, timeout: float | None = None
+    ) -> Modified:
+        """Run one INSERT, UPDATE, DELETE or MERGE, as one snapshot of its table."""
+        from lakana.write import statements
+
+        return statements.execute(self._connection.scope(environment), statement, timeout)
 
     @operation("POST", TABLE + "/restore")
     def restore(self, environment: str | None, name: str, snapshot_id: int) -> Written:

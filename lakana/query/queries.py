@@ -30,9 +30,13 @@ _BATCH_ROWS = 65_536
 
 
 def parsed(scope: Scope, text: str) -> Query:
+    return parsed_with(parse, scope, text)
+
+
+def parsed_with(parser: Callable[..., T], scope: Scope, text: str) -> T:
     scope.rights.require(Action.SUBMIT_QUERY)
     try:
-        return parse(text, max_chars=scope.settings.query_limits__max_statement_chars)
+        return parser(text, max_chars=scope.settings.query_limits__max_statement_chars)
     except QueryRefused as error:
         if "\n" in text.strip():
             error.args = (f"Line {error.line}: {error}",)

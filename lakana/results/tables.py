@@ -60,6 +60,14 @@ class Written(Table, frozen=True):
     warnings: tuple[str, ...]
 
 
+class Modified(Written, frozen=True):
+    """The table as an INSERT, UPDATE, DELETE or MERGE left it."""
+
+    rows_inserted: int
+    rows_updated: int
+    rows_deleted: int
+
+
 class Snapshot(Record, frozen=True):
     snapshot_id: int
     parent_snapshot_id: int | None

@@ -13,7 +13,10 @@ Node = dict[str, Any]
 
 NOWHERE = 2**64 - 1
 """The position of a node that DuckDB made up."""
-READ_ONLY = "Only a query that reads is allowed. Write a SELECT: an asset or --into stores it."
+READ_ONLY = (
+    "Only a query that reads is allowed. Write a SELECT: an asset or --into stores it. "
+    "`lakana sql --write` runs an INSERT, UPDATE, DELETE or MERGE."
+)
 _TOO_DEEP = "The SQL is nested too deeply. Split it into simpler steps."
 _MAX_LINKS = 5000
 _LINKS = frozenset({"join", "union", "except", "intersect", "pivot", "unpivot"})

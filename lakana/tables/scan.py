@@ -14,7 +14,7 @@ from lakana.tables.manifests import DataFile
 from lakana.tables.metadata import Metadata, Snapshot
 from lakana.tables.schema import Field, Schema
 
-FILE_COLUMN = "lakana.file"
+FILE_COLUMN, ROW_COLUMN = "lakana.file", "lakana.row"
 NAME_MAPPING = "schema.name-mapping.default"
 
 
@@ -34,11 +34,19 @@ class Scan(Record, frozen=True):
     def only(self, files: Iterable[DataFile]) -> "Scan":
         return replace(self, files=tuple(files))
 
-    def sql(self, copies: Mapping[str, str] | None = None, *, with_file: bool = False) -> str:
+    def sql(
+        self,
+        copies: Mapping[str, str] | None = None,
+        *,
+        with_file: bool = False,
+        with_row: bool = False,
+    ) -> str:
         """A SELECT of the rows. `copies` has local copies of remote files.
 
         `with_file` adds `FILE_COLUMN`: the index in `files` of the file that holds the row.
+        `with_row` adds that and `ROW_COLUMN`, the row's position in its file.
         """
+        with_file |= with_row
 
         def where(file: DataFile) -> str:
             return (copies or {}).get(file.path) or local(file.path)
@@ -53,6 +61,7 @@ class Scan(Record, frozen=True):
             return f"SELECT * FROM {projection.by_id(files, where, fields)}"
         columns = [f"{_value(f, bool(files))} AS {quoting.identifier(f.name)}" for f in fields]
         columns += [f'{"data.file" if files else 0} AS "{FILE_COLUMN}"'] * with_file
+        columns += [f'{"data.pos" if files else 0} AS "{ROW_COLUMN}"'] * with_row
         if not files:
             return f"SELECT {', '.join(columns)} WHERE false"
         readable = deletes.with_keys(readable, gone)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from lakana import settings
+from lakana import names, settings
 from lakana.cli.commands.loading import report_write
 from lakana.cli.invocation import Invocation
 from lakana.cli.options import Format, MaxRows, Out, Spreadsheet, Timeout, valued
@@ -31,15 +31,20 @@ def sql(
         WriteMode | None,
         Option(help="How --into writes. The default, create, refuses a table that exists."),
     ] = None,
+    write: Annotated[
+        bool, Option("--write", help="Run one INSERT, UPDATE, DELETE or MERGE.")
+    ] = False,
 ) -> None:
-    """Query tables, export rows, or write a table from a query.
+    """Query tables, export rows, or write a table with SQL.
 
     QUERY is DuckDB SQL, or - to read it from standard input. All its tables are read at one
     commit. The first 50 rows are shown; --out, --format and --output json give all of them.
     """
-    if into is None:
-        if mode:
-            call.fail("--mode says how to write a table. Name the table with --into.")
+    if mode and into is None:
+        call.fail("--mode says how to write a table. Name the table with --into.")
+    if write and into is not None:
+        call.fail("With --write, the statement names its table. Leave out --into.")
+    if into is None and not write:
         destination, text = Destination(call, out, format, spreadsheet, max_rows), _text(query)
         destination.send(
             lambda most: call.client.stream(text, call.environment, max_rows=most, timeout=timeout)
@@ -48,7 +53,15 @@ def sql(
     unused = {"out": out, "format": format, "spreadsheet": spreadsheet, "max-rows": max_rows}
     for name, value in unused.items():
         if value is not None and value is not False:
-            call.fail(f"--into writes the whole result to a table. Leave out --{name}.")
+            flag = "--write changes" if write else "--into writes the whole result to"
+            call.fail(f"{flag} a table. Leave out --{name}.")
+    if into is None:
+        done = call.client.tables.execute(call.environment, _text(query), timeout=timeout)
+        counts = (done.rows_inserted, done.rows_updated, done.rows_deleted)
+        inserted, updated, deleted = (names.counted(count, "row") for count in counts)
+        said = f"{done.name}: {inserted} inserted, {updated} updated, {deleted} deleted."
+        report_write(call, done, said)
+        return
     written = call.client.tables.write_query(
         call.environment, into, _text(query), mode=mode or WriteMode.CREATE, timeout=timeout
     )
