@@ -18,11 +18,11 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-@pytest.mark.timeout(300)
-def test_the_demo_finds_the_real_faults_and_stops_the_bad_load(tmp_path, lake):
+def after(script, tmp_path, lake):
+    """A function from SQL to its rows, in the lake that the script leaves."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     demo = subprocess.run(
-        ["bash", ROOT / "examples/flights/demo.sh"],
+        ["bash", ROOT / "examples/flights" / script],
         env={**os.environ, "PATH": path, "TMPDIR": str(tmp_path)},
         capture_output=True,
         text=True,
@@ -30,10 +30,30 @@ def test_the_demo_finds_the_real_faults_and_stops_the_bad_load(tmp_path, lake):
     assert demo.returncode == 0, demo.stdout + demo.stderr
     assert not Path(lake).exists()
     client = lakana.Client(lake=f"{demo.stdout.rpartition(' cd ')[2].strip()}/.lakana")
+    return lambda sql: tuples(client.sql(sql))
 
-    def rows(sql):
-        return tuples(client.sql(sql))
 
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_a_late_correction_to_march_rebuilds_one_day_of_each_daily_table(tmp_path, lake):
+    rows = after("monthly.sh", tmp_path, lake)
+    assert rows("SELECT sum(flights), sum(total_delay) FROM daily.delays") == [(328_521, 4_152_260)]
+    whole = """SELECT make_date(year, month, day), origin, count(*), sum(dep_delay), max(dep_delay)
+        FROM raw.flights WHERE dep_delay IS NOT NULL GROUP BY ALL ORDER BY ALL"""
+    assert rows("FROM daily.delays ORDER BY ALL") == rows(whole)
+    assert rows("SELECT count(*), count(DISTINCT run_id) FROM system.windows") == [(730, 13)]
+    assert rows(
+        "SELECT table_name, window_start::VARCHAR, window_end::VARCHAR FROM system.windows "
+        "WHERE run_id = (SELECT arg_max(run_id, created_at) FROM system.runs) ORDER BY 1"
+    ) == [
+        (table, "2013-03-10 05:00:00+00", "2013-03-11 04:00:00+00")
+        for table in ("daily.delays", "daily.departures")
+    ]
+
+
+@pytest.mark.timeout(300)
+def test_the_demo_finds_the_real_faults_and_stops_the_bad_load(tmp_path, lake):
+    rows = after("demo.sh", tmp_path, lake)
     assert rows("SELECT count(*), count(dep_delay), sum(dep_delay) FROM clean.flights") == [
         (336_776, 328_521, 4_152_200)
     ]

@@ -161,7 +161,7 @@ def test_lookback_and_partial_build_the_latest_windows_again(project):
 
     assert built("2026-01-04T08:00") == ["01 02 03", "01 02 03 04", "01 02 03"]
     assert built("2026-01-04T09:00") == ["02 03", "04", ""]
-    assert built("2026-01-04T10:00", "--skip-unchanged") == ["", "", ""]
+    assert built("2026-01-04T10:00", "--skip-unchanged") == ["", "04", ""]
     assert built("2026-01-05", "-s", "s.after") == ["", "", ""]
     assert built("2026-01-05", "--skip-unchanged") == ["02 03 04", "04", "04"]
     assert built("2026-01-05") == ["03 04", "", ""]

@@ -65,7 +65,8 @@ class Windows(KeepsRows):
     def occasion(self, run: RunEntry) -> tuple[object, ...] | None:
         own = self.settings
         asked = own.asked(run.options, run.clock)
-        return None if run.options.is_backfill else (asked.stop, own.grid.number(run.clock))
+        # Readers wait on the time at which an open window was last built, so that must move.
+        return None if run.options.is_backfill or own.partial else (asked.stop,)
 
     def starts_over(self, build: Build) -> bool:
         target = build.target

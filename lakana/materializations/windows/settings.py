@@ -83,15 +83,7 @@ def time_column(columns: Schema, name: str, key: str) -> Field:
     return column
 
 
-def read(node: Node) -> WindowSettings:
-    problems: list[Problem] = []
-    found: dict[str, Any] = values.fields(node, _READERS, Report("", problems))
-    if problems:
-        raise Fault(problems[0].line, problems[0].message)
-    values.require(node, "column", "every", "start")
-    return WindowSettings(**found)
-
-
+@values.shaped(values.TEXT)
 def _start(node: Node) -> str:
     try:
         return parse_time(values.literal(node)).isoformat()
@@ -99,6 +91,7 @@ def _start(node: Node) -> str:
         raise values.wrong(node, str(error)) from None
 
 
+@values.shaped(values.TEXT)
 def _zone(node: Node) -> str:
     try:
         return cron.zone(values.literal(node)).key
@@ -106,12 +99,14 @@ def _zone(node: Node) -> str:
         raise Fault(node.line, str(error)) from None
 
 
+@values.shaped(values.mapping_of(values.TEXT))
 def _watch(node: Node) -> dict[str, str]:
     if not isinstance(node.value, dict):
         raise values.wrong(node, "Map each input to its time column, like {raw.events: ts}.")
     return {names.key(table): values.name(column) for table, column in node.value.items()}
 
 
+@values.shaped(values.shape_of(values.whole))
 def _batch(node: Node) -> int:
     if not (count := values.whole(node)):
         raise values.wrong(node, "Use 1 or more.")
@@ -128,3 +123,13 @@ _READERS: dict[str, values.Reader] = {
     "batch": _batch,
     "partial": values.flag,
 }
+
+
+@values.shaped(values.object_of(_READERS) | {"required": ["column", "every", "start"]})
+def read(node: Node) -> WindowSettings:
+    problems: list[Problem] = []
+    found: dict[str, Any] = values.fields(node, _READERS, Report("", problems))
+    if problems:
+        raise Fault(problems[0].line, problems[0].message)
+    values.require(node, "column", "every", "start")
+    return WindowSettings(**found)

@@ -36,7 +36,8 @@ class Watched:
     @property
     def seen(self) -> Seen:
         entry = self.version.entry
-        return Seen(names.key(self.column.name), entry.id, entry.snapshot_id, entry.compacted_from)
+        origin = None if isinstance(self.version, StagedVersion) else entry.compacted_from
+        return Seen(names.key(self.column.name), entry.id, entry.snapshot_id, origin)
 
 
 def inputs(reader: Reader, asset: Asset, settings: WindowSettings) -> dict[str, Watched]:
