@@ -76,23 +76,36 @@ class History(KeepsRows):
         with build.unsifted_rows(request) as batch:
             if request.spec.policy and not batch.spec.policy:
                 raise Conflict("A history cannot be replaced. Have the function return its rows.")
-            session, versioning = batch.session, self._versioning(build, batch.columns)
-            rows = returned = session.spool(self._dated(batch, versioning.updated_at))
-            if build.quarantine:
-                sifted = build.sifted(batch.with_rows(Plan(f"SELECT * FROM {returned}")))
-                rows = f"({session.use(sifted.plan)})"
-            merging.refuse_repeats(session, rows, versioning.keys, _ONE_EACH)
-            self._warn_of_the_future(build, rows, versioning.updated_at)
-            if not batch.existing or not batch.existing.files:
-                return batch.rewrite(versioning.first(rows))
-            last = build.target.metadata.current
-            if self.has_new_key(build.target) or not (last and RUN_ID in last.summary):
-                stored = session.engine.scanning(versioning.current_files(batch.existing))
-                current = f"(FROM ({session.use(stored)}) WHERE {VALID_TO} IS NULL)"
-                merging.refuse_stored_repeats(session, current, versioning.keys, self.remedy)
-            past, present = map(
-                batch.rewrite, versioning.next(session, rows, returned, batch.existing)
+            versioning = self._versioning(build, batch.columns)
+            update = self._versioned(build, batch, versioning)
+        time = versioning.updated_at
+        if time and (count := marks.of_the_future(build, update, time.name)):
+            build.attempt.warn(
+                f"In {names.counted(count, 'row')}, the updated_at {time.name!r} is more than a "
+                "day in the future. Until then, changes to such a key are ignored."
             )
+        return update
+
+    def _versioned(self, build: Build, batch: Batch, versioning: Versioning) -> TableUpdate:
+        session, rows, returned = batch.session, batch.plan, None
+        if time := versioning.updated_at:
+            checked = f"{merging.ordering(time, 'updated_at')} AS {quoting.identifier(time.name)}"
+            rows = rows.selecting(f"SELECT * REPLACE ({checked}) FROM ({rows.sql})")
+        # The keys of a plain query are quicker to read twice than all its rows are to save.
+        is_plain = build.builder.is_deterministic(self.asset) and len(self.asset.inputs) == 1
+        if build.quarantine or not is_plain:
+            saved = session.spool(session.use(rows))
+            rows = build.sifted(batch.with_rows(Plan(f"SELECT * FROM {saved}"))).plan
+            returned = saved if build.quarantine else None
+        merging.refuse_repeats(session, f"({session.use(rows)})", versioning.keys, _ONE_EACH)
+        if not batch.existing or not batch.existing.files:
+            return batch.rewrite(versioning.first(rows))
+        last = build.target.metadata.current
+        if self.has_new_key(build.target) or not (last and RUN_ID in last.summary):
+            stored = session.engine.scanning(versioning.current_files(batch.existing))
+            current = f"(FROM ({session.use(stored)}) WHERE {VALID_TO} IS NULL)"
+            merging.refuse_stored_repeats(session, current, versioning.keys, self.remedy)
+        past, present = map(batch.rewrite, versioning.next(session, rows, returned, batch.existing))
         if not isinstance(present, RowsUpdate):
             return present
         return replace(
@@ -129,24 +142,6 @@ class History(KeepsRows):
             setting("on_missing", str, "close") == "close",
             build.attempt.execution.run.clock,
         )
-
-    def _dated(self, batch: Batch, updated_at: Field | None) -> str:
-        sql = batch.session.use(batch.plan)
-        if not updated_at:
-            return sql
-        time = merging.ordering(updated_at, "updated_at")
-        return f"SELECT * REPLACE ({time} AS {quoting.identifier(updated_at.name)}) FROM ({sql})"
-
-    def _warn_of_the_future(self, build: Build, rows: str, updated_at: Field | None) -> None:
-        if not updated_at:
-            return
-        limit = merging.constant("timestamptz", marks.future(build).isoformat())
-        test = f"{quoting.identifier(updated_at.name)}::TIMESTAMPTZ > {limit}"
-        if count := build.attempt.session.value(f"SELECT count(*) FROM {rows} WHERE {test}"):
-            build.attempt.warn(
-                f"In {names.counted(count, 'row')}, the updated_at {updated_at.name!r} is more "
-                "than a day in the future. Until then, changes to such a key are ignored."
-            )
 
 
 def _has_versions(target: Target) -> bool:

@@ -8,7 +8,6 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from lakana import names
-from lakana.engines.duck import Session
 from lakana.errors import ValidationError
 from lakana.materializations.materialization import Build
 from lakana.project.manifest import Lookback
@@ -66,9 +65,7 @@ def after(rows: Scan, column: Field, time: datetime) -> Scan:
 
 def with_horizon(build: Build, update: TableUpdate, key: str) -> TableUpdate:
     """The update with its horizon recorded, and a warning, if the table has rows of the future."""
-    rows, time = update.version.scan, future(build)
-    count = rows and _count_after(build.attempt.session, rows, rows.schema.column(key, ""), time)
-    if count:
+    if count := of_the_future(build, update, key):
         build.attempt.warn(
             f"In {names.counted(count, 'row')}, the incremental_key {key!r} is more than a day in "
             "the future. Such a row is stored once and does not raise the mark. If it is wrong, "
@@ -76,7 +73,7 @@ def with_horizon(build: Build, update: TableUpdate, key: str) -> TableUpdate:
         )
     if not isinstance(update, RowsUpdate):
         return update
-    state = {**update.change.state, _HORIZON: time.isoformat() if count else None}
+    state = {**update.change.state, _HORIZON: future(build).isoformat() if count else None}
     return replace(update, change=replace(update.change, state=state))
 
 
@@ -96,7 +93,11 @@ def distance(column: Field, lookback: Lookback) -> str:
     )
 
 
-def _count_after(session: Session, rows: Scan, column: Field, time: datetime) -> int:
+def of_the_future(build: Build, update: TableUpdate, name: str) -> int:
+    """How many of the table's rows will have a time of the future in that column."""
+    session, rows, time = build.attempt.session, update.version.scan, future(build)
+    assert rows
+    column = rows.schema.column(name, "")
     if not (ahead := after(rows, column, time)).files:
         return 0
     sql, start = session.use(session.engine.scanning(ahead)), _text(column, time)

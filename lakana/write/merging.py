@@ -14,6 +14,7 @@ from lakana.tables.scan import FILE_COLUMN, Scan
 from lakana.tables.schema import Field, Schema, Type
 
 _FILE, _DELETES = quoting.identifier(FILE_COLUMN), '"lakana.deletes"'
+_WORTH_A_BITMAP = 100_000
 CAN_BE_INFINITE = ("float", "double", "date", "timestamp", "timestamptz")
 
 
@@ -130,6 +131,8 @@ def holding(session: Session, existing: Scan, rows: str, keys: Sequence[Field]) 
 def repeats(session: Session, rows: str, keys: Sequence[Field]) -> tuple[int, str]:
     """How many keys more than one of the rows has, and one such key."""
     listed = _listed(keys)
+    if len(keys) == 1 and keys[0].type in ("int", "long") and _are_distinct(session, rows, listed):
+        return 0, ""
     key = f"row({listed})" if len(keys) > 1 else listed
     ((count, example),) = session.rows(
         f"SELECT count(*), min(CAST({key} AS VARCHAR)) "
@@ -197,6 +200,15 @@ def ordering(column: Field, role: str) -> str:
 def deleting(condition: str | None) -> str:
     """SQL that is true for a row that meets `delete_when`, and is never NULL."""
     return f"coalesce({quoting.subquery(condition)}::BOOLEAN, false)" if condition else "false"
+
+
+def _are_distinct(session: Session, rows: str, key: str) -> bool:
+    """Proves it of many close integers with a bit for each, where grouping takes 50 bytes."""
+    ((count, low, high),) = session.rows(f"SELECT count(*), min({key}), max({key}) FROM {rows}")
+    if count < _WORTH_A_BITMAP or low is None or high - low >= min(16 * count, 10**9):
+        return False
+    bits = f"bitstring_agg({key}::BIGINT, '{low}'::BIGINT, '{high}'::BIGINT)"
+    return bool(session.value(f"SELECT bit_count({bits}) FROM {rows}") == count)
 
 
 def _one_for_each_key(

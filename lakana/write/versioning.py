@@ -34,28 +34,30 @@ class Versioning:
     def values(self) -> list[Field]:
         return [f for f in self.columns.fields if names.key(f.name) not in (VALID_FROM, VALID_TO)]
 
-    def first(self, rows: str) -> Rewrite:
+    def first(self, rows: Plan) -> Rewrite:
         """Each of the rows as the first version of its key."""
         start = _name(self.updated_at) if self.updated_at else self._now
-        return Rewrite(Plan(f"SELECT {self._row(_name, start, 'NULL')} FROM {rows}"))
+        return Rewrite(
+            rows.selecting(f"SELECT {self._row(_name, start, 'NULL')} FROM ({rows.sql})")
+        )
 
     def current_files(self, existing: Scan) -> Scan:
         end = self.columns.column(VALID_TO, "").id
         return existing.only(f for f in existing.files if f.null_value_counts.get(end) != 0)
 
     def next(
-        self, session: Session, rows: str, returned: str, existing: Scan
+        self, session: Session, rows: Plan, returned: str | None, existing: Scan
     ) -> tuple[Rewrite, Rewrite]:
         """The ended versions and the current ones, apart, as only the latter are written again.
 
-        `returned` has the rows before any was quarantined. No key of theirs is missing.
+        `returned` has the rows before a quarantine. No key of theirs is missing.
         """
         candidates = self.current_files(existing)
         if not self.closes_missing:
-            candidates = merging.holding(session, candidates, rows, self.keys)
-        old = session.use(session.engine.scanning(candidates, with_file=True))
-        changes = session.spool(self._changes(old, rows))
-        if returned != rows:
+            candidates = merging.holding(session, candidates, f"({session.use(rows)})", self.keys)
+        old = session.engine.scanning(candidates, with_file=True)
+        changes = session.spool(self._changes(old.sql, session.use(rows.reaching(old.files))))
+        if returned:
             same = " AND ".join(f"{_old(k)} IS NOT DISTINCT FROM r.{_name(k)}" for k in self.keys)
             spared = f"NOT is_given AND EXISTS (FROM {returned} r WHERE {same})"
             changes = session.spool(f"FROM {changes} WHERE NOT ({spared})")
@@ -115,7 +117,7 @@ class Versioning:
             f"SELECT old.{_FILE} AS file, old.{VALID_FROM} AS began, "
             f"new.{_IS_GIVEN} IS NOT NULL AS is_given, "
             f"{is_one_sided} OR NOT ({_same(self.tracked)}) AS is_version, {', '.join(sides)} "
-            f"FROM (SELECT *, true AS {_IS_GIVEN} FROM {rows}) new "
+            f"FROM (SELECT *, true AS {_IS_GIVEN} FROM ({rows})) new "
             f"{'FULL' if self.closes_missing else 'LEFT'} JOIN "
             f"(FROM ({old}) WHERE {VALID_TO} IS NULL) old ON {_same(self.keys)} "
             f"WHERE {is_one_sided} OR {differs}"

@@ -27,7 +27,7 @@ def _generate(bench):
             f"""SELECT i AS id, md5(i::VARCHAR)[:12] AS name,
                 ['free', 'team', 'business'][(hash(i, {changed}) % 3)::INT + 1] AS plan,
                 (hash(i, {changed}) % 100000)::BIGINT AS cents,
-                TIMESTAMP '2025-01-01' + to_seconds(i) + to_days(365 * ({changed})::INT) AS updated_at
+                TIMESTAMP '2025-01-01' + to_seconds(i) + to_years(({changed})::INT) AS updated_at
             FROM range({count}) AS r(i)"""
         ).write_parquet(str(folder / f"{name}.parquet"))
     return folder / "before.parquet", folder / "after.parquet"

@@ -46,7 +46,7 @@ class Story:
     def replace(self):
         self.columns = self.some_columns()
         self.rows, sql = self.batch(self.fresh_ids(), self.columns)
-        assert self.build(sql) == "succeeded"
+        assert self.build(sql, materialize="table") == "succeeded"
 
     def append_by_hand(self):
         columns = self.some_columns()
