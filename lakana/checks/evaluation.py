@@ -36,6 +36,8 @@ class Evaluator:
     sifted: Mapping[str, Sifted] = field(default_factory=dict)
     quarantine: TableEntry | None = None
     asset: Asset | None = None
+    known: Mapping[str, int] = field(default_factory=dict)
+    """By name, the counts of checks that need not be run."""
 
     def run(self, checks: Sequence[Check]) -> list[CheckEvaluation]:
         """What each check finds, whatever the others found."""
@@ -44,8 +46,9 @@ class Evaluator:
             found = replace(self, reader=reader, count=None, asset=None).run(narrowed)
             found += self.run([check for check in checks if check not in narrowed])
             return sorted(found, key=lambda each: checks.index(each.check))
-        shared = self._in_shared_scans([c for c in checks if c.name not in self.sifted])
-        return [self._evaluate(check, *shared.get(check.name, ())) for check in checks]
+        counted = self.sifted.keys() | self.known.keys()
+        shared = self._in_shared_scans([check for check in checks if check.name not in counted])
+        return [self._evaluate(c, *shared.get(c.name, (self.known.get(c.name),))) for c in checks]
 
     def _evaluate(
         self, check: Check, failing: int | None = None, reading: Reading | None = None

@@ -21,6 +21,7 @@ from lakana.results.runs import (
 _MOST_TABLES_IN_FULL = 20
 """With more checked tables than this, a table whose checks all passed gets only its one line."""
 _MOST_CHECKS_IN_FULL = 50
+_REFRESHED = {"incremental": "refreshed: {}", "full": "built in full: {}", "none": "{}"}
 _WAITING = {
     WaitingFor.UPSTREAM: "waits for its inputs",
     WaitingFor.RETRY: "waits to retry",
@@ -58,6 +59,7 @@ def _row(run: Run, task: Task) -> tuple[object, ...]:
     notes = [
         only_read and "only checked, not built by this run",
         task.note,
+        task.refresh_mode and _REFRESHED[task.refresh_mode].format(task.refresh_reason),
         task.rows_deleted and f"{names.counted(task.rows_deleted, 'row')} deleted",
         task.warnings and f"{names.counted(len(task.warnings), 'warning')} in its log",
         task.waiting_for and _WAITING[task.waiting_for],

@@ -118,6 +118,7 @@ class Runs(Starter):
         start: str | date | None = None,
         end: str | date | None = None,
         as_of: str | date | None = None,
+        verify_refresh: bool = False,
         repository: str | None = None,
         wait: bool = True,
         progress: Progress | None = None,
@@ -130,9 +131,10 @@ class Runs(Starter):
         globs, left_out = listed(select), listed(exclude)
         flags = (upstream, downstream, full_refresh, atomic, skip_unchanged)
         times = [None if each is None else str(each) for each in (start, end, as_of)]
+        later: dict[str, Any] = {"exclude": left_out, "verify_refresh": verify_refresh}
         return self._follow(
             environment,
-            lambda r: r._start(environment, globs, *flags, repository, *times, exclude=left_out),
+            lambda r: r._start(environment, globs, *flags, repository, *times, **later),
             wait,
             progress,
         )
@@ -211,6 +213,7 @@ class Runs(Starter):
         end: str | None = None,
         as_of: str | None = None,
         exclude: Sequence[str] = (),
+        verify_refresh: bool = False,
     ) -> Run:
         """Queue a run of the current deployment."""
         from lakana.runs import requests
@@ -218,9 +221,8 @@ class Runs(Starter):
         scope = self._scope(environment)
         scope.rights.require(Action.RUN)
         deployment = deployments.current(scope.environment, scope.state, repository)
-        options = requests.timed(
-            RunOptions(full_refresh, atomic, skip_unchanged), start, end, as_of
-        )
+        flags = RunOptions(full_refresh, atomic, skip_unchanged, verify_refresh=verify_refresh)
+        options = requests.timed(flags, start, end, as_of)
         run = requests.building(
             scope,
             deployment,

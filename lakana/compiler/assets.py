@@ -11,6 +11,7 @@ from lakana.builders.registry import builder_reading
 from lakana.checks.compiling import declared_check
 from lakana.compiler import options
 from lakana.compiler.config import Config
+from lakana.materializations.refreshed_table import AUTO, REFRESH, obstacle_to_refresh
 from lakana.materializations.registry import MATERIALIZATIONS, materialization_of
 from lakana.project import sql_file, text, values
 from lakana.project.document import Node
@@ -48,7 +49,7 @@ class AssetReader:
         self.declare(name, definition.settings.pop("checks", {}), report)
         if columns := definition.settings.get("columns"):
             definition.settings.update(columns=columns.docs, column_types=columns.types)
-        asset = _asset(name, report.path, builder, definition)
+        asset = _with_refresh(_asset(name, report.path, builder, definition), definition, report)
         if definition.front:
             self._judge(asset, builder, definition.front, definition.settings, report)
         return None if definition.code is None else asset
@@ -105,6 +106,19 @@ def _asset(name: str, path: str, builder: Builder, definition: Definition) -> As
     if "materialize" in fields and definition.front and definition.front.get("materialize"):
         fields["materialize"] = str(fields["materialize"])  # see `Asset.is_table_by_default`
     return Asset(name, path, builder.language, fingerprint, **fields, settings=settings)
+
+
+def _with_refresh(asset: Asset, definition: Definition, report: Report) -> Asset:
+    """Only an asset that can be refreshed keeps the key. Any other ignores it as a default."""
+    front, settings = definition.front, dict(asset.settings)
+    if settings.pop(REFRESH, None) == AUTO:
+        if not (obstacle := obstacle_to_refresh(asset)):
+            return asset
+        if front and front.get(REFRESH):
+            message = f"refresh: auto is for SQL tables on DuckDB, but {obstacle}. Remove it."
+            report.add(front.line_of(REFRESH), message)
+    definition.settings.pop(REFRESH, None)
+    return msgspec.structs.replace(asset, settings=settings)
 
 
 def _materialization_problems(

@@ -17,7 +17,7 @@ from lakana.settings import Settings, variable
 MAX_RETRIES = 10_000
 DEFAULT_KEYS = (
     *("description", "owner", "tags", "materialize", "evolve_schema"),
-    *("retries", "retry_delay", "timeout", "engine", "dialect"),
+    *("retries", "retry_delay", "timeout", "engine", "dialect", "refresh"),
 )
 _TRANSFORMS = ("identity", "year", "month", "day", "hour")
 _SIZED_TRANSFORMS = ("bucket", "truncate")

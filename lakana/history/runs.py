@@ -11,7 +11,15 @@ from lakana.access.callers import Actor
 from lakana.errors import Conflict
 from lakana.lake.state import Keyspace, State
 from lakana.records import Stored
-from lakana.results.runs import RunStatus, Task, TaskKind, TaskStatus, Trigger, WaitingFor
+from lakana.results.runs import (
+    RefreshMode,
+    RunStatus,
+    Task,
+    TaskKind,
+    TaskStatus,
+    Trigger,
+    WaitingFor,
+)
 from lakana.tables.staging import Pin
 
 
@@ -23,6 +31,8 @@ class RunOptions(Stored, frozen=True):
     window_end: str | None = None
     """ISO 8601. With no offset, each asset reads them in its own zone."""
     as_of: datetime | None = None
+    verify_refresh: bool | None = False
+    """None in the row of a run from before there was this option."""
 
     @property
     def is_backfill(self) -> bool:
@@ -94,6 +104,8 @@ class TaskEntry(Stored, frozen=True):
     """For a source check, what it saw, which is what its readers must read."""
     rows_deleted: int | None = None
     warnings: tuple[str, ...] = ()
+    refresh_mode: RefreshMode | None = None
+    refresh_reason: str | None = None
 
 
 RUNS = Keyspace("run", RunEntry)
@@ -185,6 +197,8 @@ def as_result(step: Step, task: TaskEntry) -> Task:
         task.finished_at,
         rows_deleted=task.rows_deleted,
         warnings=task.warnings,
+        refresh_mode=task.refresh_mode,
+        refresh_reason=task.refresh_reason,
     )
 
 

@@ -5,6 +5,7 @@ from lakana.materializations.artifact import Artifact
 from lakana.materializations.history import History
 from lakana.materializations.materialization import Materialization
 from lakana.materializations.merge import Merge
+from lakana.materializations.refreshed_table import RefreshedTable
 from lakana.materializations.replace import Replace
 from lakana.materializations.table import Table
 from lakana.materializations.view import View
@@ -13,6 +14,7 @@ from lakana.project import versions
 from lakana.project.manifest import Asset
 
 MATERIALIZATIONS: list[type[Materialization]] = [
+    RefreshedTable,
     Table,
     Windows,
     Merge,

@@ -47,7 +47,7 @@ DECIDE_THE_ROWS = (
     *("partition_by", "engine", "dialect", "sort_by"),
 )
 """The fields of an asset that its fingerprint covers, in the order in which it does."""
-DECIDE_NO_ROWS = ("on_change",)
+DECIDE_NO_ROWS = ("on_change", "refresh")
 """The keys of `Asset.settings` that its fingerprint leaves out."""
 
 

@@ -55,6 +55,12 @@ class WaitingFor(StrEnum):
     ACTIVE_RUN = "active_run"
 
 
+class RefreshMode(StrEnum):
+    INCREMENTAL = "incremental"
+    FULL = "full"
+    NONE = "none"
+
+
 class Outcome(StrEnum):
     PASSED = "passed"
     FAILED = "failed"
@@ -109,6 +115,9 @@ class Task(Record, frozen=True):
     checks: tuple[CheckResult, ...] = ()
     rows_deleted: int | None = None
     warnings: tuple[str, ...] = ()
+    refresh_mode: RefreshMode | None = None
+    """How a table with `refresh: auto` was built. It is `none` if no input's rows changed."""
+    refresh_reason: str | None = None
 
 
 class Notification(Record, frozen=True):

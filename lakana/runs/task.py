@@ -18,7 +18,7 @@ from lakana.materializations.registry import materialization_of
 from lakana.project.manifest import Asset, Check, OnFailure
 from lakana.query.reader import Reader, reached
 from lakana.results.runs import TaskKind, Trigger
-from lakana.runs import building, messages, provenance, task_results
+from lakana.runs import building, messages, provenance, refreshed_checks, task_results
 from lakana.runs.parts import Parts
 from lakana.runs.task_results import TaskResult
 from lakana.tables import entries
@@ -116,6 +116,8 @@ def _asset(attempt: Attempt, is_outrun: bool) -> TaskResult:
         None if attempt.reads_undeclared or (keeps_rows and attempt.warnings) else made_from,
         provenance.of_checks(reader, attempt.checks) if is_clean else None,
         execution.run.repository,
+        built.update.refresh.basis if built.update.refresh else same.basis if same else None,
+        refreshed_checks.bases(reader, built.update, evaluations),
     )
     own = Write(
         built.update, verdict, attempt.mark(cause), made, precedes_appends=keeps_rows and is_outrun
@@ -189,6 +191,7 @@ def _audit(
     attempt: Attempt, reader: Reader, built: Built | None, checks: Sequence[Check]
 ) -> tuple[CheckEvaluation, ...]:
     asset = attempt.execution.assets.get(attempt.key)
+    counts = refreshed_checks.counts(attempt, reader, built.update, checks) if built else {}
     evaluations = Evaluator(
         reader,
         attempt.session,
@@ -198,7 +201,9 @@ def _audit(
         sifted=built.sifted if built else {},
         quarantine=built.quarantine.version.entry if built and built.quarantine else None,
         asset=asset,
+        known={} if attempt.execution.run.options.verify_refresh else counts,
     ).run(checks)
+    refreshed_checks.require_same(counts, evaluations)
     for each in evaluations:
         attempt.reads += each.reads
         attempt.log(messages.outcome(each))

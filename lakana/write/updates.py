@@ -12,6 +12,7 @@ from lakana import names, storage
 from lakana.access.scope import Scope
 from lakana.errors import Conflict, LakanaError
 from lakana.lake.lake import Environment
+from lakana.results.runs import RefreshMode
 from lakana.results.tables import TableKind
 from lakana.tables import entries, metadata, scan
 from lakana.tables.change import Change, add_snapshot, revise
@@ -109,6 +110,16 @@ class Part:
 
 
 @dataclass(frozen=True)
+class Refresh:
+    """How a table with `refresh: auto` was built."""
+
+    mode: RefreshMode
+    reason: str
+    basis: entries.Basis | None = None
+    """None if the next build cannot start from this one."""
+
+
+@dataclass(frozen=True)
 class TableUpdate:
     """A table's next state, to which nothing points yet. This base leaves its rows as they are."""
 
@@ -119,6 +130,7 @@ class TableUpdate:
     rows_written: int | None = None
     rows_deleted: int | None = None
     part: Part | None = None
+    refresh: Refresh | None = None
 
     @property
     def added(self) -> tuple[DataFile, ...]:
@@ -185,6 +197,7 @@ class RowsUpdate(TableUpdate):
             artifact=None,
             snapshot_id=self.change.snapshot_id,
             altered_schema_id=None,
+            compacted_from=None,
         )
         existing = None if self.change.replaces_all else self.target.existing
         state = {**(self.target.state if existing else {}), **self.change.state}

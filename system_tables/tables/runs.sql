@@ -21,5 +21,6 @@ CREATE TABLE runs (
     finished_at TIMESTAMPTZ,     -- When it ended.
     window_start VARCHAR,        -- Its --start, as given.
     window_end VARCHAR,          -- Its --end, as given.
-    as_of TIMESTAMPTZ            -- Its --as-of, which stood in for the clock.
+    as_of TIMESTAMPTZ,           -- Its --as-of, which stood in for the clock.
+    verify_refresh BOOLEAN       -- Whether each refresh was compared with a full build.
 );

@@ -20,5 +20,7 @@ CREATE TABLE tasks (
     started_at TIMESTAMPTZ,    -- When its last attempt began.
     finished_at TIMESTAMPTZ,   -- When it ended.
     rows_deleted BIGINT,       -- The stored rows that an increment removed, and did not update.
-    warnings VARCHAR           -- Why its rows may not be those meant, with one cause on each line.
+    warnings VARCHAR,          -- Why its rows may not be those meant, with one cause on each line.
+    refresh_mode VARCHAR,      -- With `refresh: auto`: incremental, full, or none if no input's rows changed.
+    refresh_reason VARCHAR     -- Why it had that mode.
 );

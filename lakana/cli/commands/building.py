@@ -17,6 +17,8 @@ Full = Annotated[bool, Option("--full-refresh", help="Build incremental tables f
 Atomic = Annotated[bool, Option("--atomic", help="Publish all the tables in one commit, or none.")]
 _SKIP = "Skip a table whose code, checks and inputs are those of its last build."
 Skip = Annotated[bool, Option("--skip-unchanged", help=_SKIP)]
+_VERIFY = "Also build each refreshed table in full, and fail its task if they differ."
+Verify = Annotated[bool, Option("--verify-refresh", help=_VERIFY)]
 Start = Annotated[
     str | None, valued("TIME", "Build the windows from this time on again, and no others.")
 ]
@@ -43,6 +45,7 @@ def build(
     start: Start = None,
     end: End = None,
     as_of: AsOf = None,
+    verify_refresh: Verify = False,
     no_wait: NoWait = False,
     var: Vars = None,
     no_tests: NoTests = False,
@@ -76,6 +79,7 @@ def run(
     start: Start = None,
     end: End = None,
     as_of: AsOf = None,
+    verify_refresh: Verify = False,
     no_wait: NoWait = False,
     repo: Repo = None,
 ) -> None:

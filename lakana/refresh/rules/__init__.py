@@ -1,0 +1,1 @@
+"""One rule for each part of a query whose change can be told. `registry` lists them."""

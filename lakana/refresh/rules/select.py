@@ -1,0 +1,96 @@
+"""Filters, projections, UNNEST and inner joins: the query of one source's changed rows.
+
+With several sources changed, each in turn meets the new rows of those before it and the old rows
+of those after it. The terms add up to the whole change.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from lakana.refresh import aliases, syntax
+from lakana.refresh.changes import FLOATS, Delta, Rebuild, union
+from lakana.refresh.planner import Planner
+from lakana.refresh.relations import Flow, Relation, Rows, Stateless
+from lakana.refresh.rules import joins, subqueries
+from lakana.sql.tree import Node
+
+
+@dataclass(frozen=True, eq=False)
+class Select(Stateless):
+    node: Node
+    template: str
+    slots: Sequence[str]
+    """One for each source."""
+    redone: Mapping[str, Node | Rebuild]
+    """For a source whose rows are matched and not joined: the SELECT of just the rows that its
+    changed rows, in the slot `changed`, may affect. Or why there is none."""
+    changed: str
+
+    def sql(self, rows: Rows) -> str:
+        return syntax.fill(self.template, self._filled(rows, rows, 0))
+
+    def delta(self, flow: Flow) -> Delta:
+        plus, minus = [], []
+        for index, (slot, source) in enumerate(zip(self.slots, self.sources, strict=True)):
+            redone = self.redone.get(slot)
+            if not (change := flow.net(source) if redone else flow.delta(source)):
+                continue
+            if isinstance(redone, Rebuild):
+                raise redone
+            template, texts = self.template, self._filled(flow.new, flow.old, index)
+            if redone:
+                template, texts[self.changed] = syntax.render(redone), change.touched
+                sides = Delta(flow.new(source), flow.old(source))
+            else:
+                sides = change
+            plus.append(sides.plus and syntax.fill(template, texts | {slot: sides.plus}))
+            minus.append(sides.minus and syntax.fill(template, texts | {slot: sides.minus}))
+        return Delta(union(plus), union(minus))
+
+    def passes(self, position: int) -> int | None:
+        if not self._reads_one_table:
+            return None
+        columns, ref = self.sources[0].columns, self.node["from_table"]
+        name = columns[position].name
+        if "column_name_alias" in ref or aliases.position_named(columns, name) != position:
+            return None
+        paths = (syntax.column(name), syntax.column(ref.get("alias", ""), name))
+        found = (aliases.position_of(self.node, self.columns, path) for path in paths)
+        return next((each for each in found if each is not None), None)
+
+    @property
+    def keeps_every_row(self) -> bool:
+        node = self.node
+        return self._reads_one_table and "where_clause" not in node and not syntax.unnests(node)
+
+    @cached_property
+    def _reads_one_table(self) -> bool:
+        return len(self.slots) == 1 and bool(syntax.slot_of(self.node["from_table"]))
+
+    def _filled(self, before: Rows, after: Rows, index: int) -> dict[str, str]:
+        pairs = enumerate(zip(self.slots, self.sources, strict=True))
+        return {slot: (before if n < index else after)(source) for n, (slot, source) in pairs}
+
+
+def select(planner: Planner, node: Node) -> Relation | None:
+    if node["type"] != "SELECT_NODE":
+        return None
+
+    def apart(ref: Node) -> Node | None:  # another rule may have copied an expression
+        slot = syntax.slot_of(ref)
+        return syntax.in_slot(ref, planner.slot(planner.slots[slot])) if slot else None
+
+    node, changed = syntax.rewritten(node, apart), planner.slot()
+    slots = slots_in(node)
+    template = syntax.render(node)
+    columns = planner.bind(template, node)
+    redone = joins.redone(planner, node, changed) | subqueries.redone(planner, node, changed)
+    if any(column.type in FLOATS for column in columns):
+        subqueries.require_no_sums(planner, node)
+    sources = [planner.slots[slot] for slot in slots]
+    return Select(columns, sources, node, template, slots, redone, changed)
+
+
+def slots_in(node: Node) -> list[str]:
+    return [slot for n in syntax.walk(node, into_subqueries=True) if (slot := syntax.slot_of(n))]
