@@ -5,14 +5,14 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from lakana.storage import patience
+from lakana import ending
 
 # Windows has no SIGHUP.
 ENDING = tuple(each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP"))
 
 
 def _interrupt(*_: object) -> None:
-    patience.ENDING.set()
+    ending.SIGNALLED.set()
     raise KeyboardInterrupt
 
 
@@ -34,7 +34,7 @@ class Unwinding:
     def __call__(self, number: int, _: object) -> None:
         self.received = number
         _expect_another(number)
-        patience.ENDING.set()
+        ending.SIGNALLED.set()
         self._first()
         raise SystemExit(128 + number)
 
@@ -64,13 +64,13 @@ def setting(stop: threading.Event, numbers: Iterable[int]) -> Iterator[list[int]
     def handle(number: int, _: object) -> None:
         received.append(number)
         _expect_another(number)
-        patience.ENDING.set()
+        ending.SIGNALLED.set()
         stop.set()
 
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
             if signal.getsignal(signal.SIGINT) is not _interrupt:  # else the process is a command
-                stack.callback(patience.ENDING.clear)
+                stack.callback(ending.SIGNALLED.clear)
             if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
                 stack.callback(
                     signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, _interrupt)

@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
+from lakana import ending
 from lakana.errors import Unavailable
 
 T = TypeVar("T")
@@ -20,8 +21,6 @@ RETRY_SECONDS = 30
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 4
 _QUIET_SECONDS, _HURRIED_SECONDS, _TICK = 5, 1.5, 0.1
 
-ENDING = threading.Event()
-"""Set while the process answers a signal that ends its work. Every thread is then in a hurry."""
 _urges: ContextVar[tuple[Urge, ...]] = ContextVar("urges", default=())
 _logger = logging.getLogger("lakana")
 
@@ -47,7 +46,7 @@ def within(seconds: float | None) -> AbstractContextManager[None]:
 
 
 def is_hurried() -> bool:
-    return ENDING.is_set() or any(urge() for urge in _urges.get())
+    return ending.SIGNALLED.is_set() or any(urge() for urge in _urges.get())
 
 
 def pool(threads: int) -> ThreadPoolExecutor:
