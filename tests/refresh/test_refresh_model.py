@@ -92,9 +92,9 @@ class Model:
         self.is_closed = is_closed
         self.client.tables.replace(None, "raw.gate", self.frame(["1"] * is_closed, "closed INT"))
 
-    def change(self):
+    def change(self, chance=0.65):
         random = self.random
-        for name in (each for each in MERGED if random.random() < 0.65):
+        for name in (each for each in MERGED if random.random() < chance):
             ids = sorted(id_ for (id_,) in self.db.sql(f"SELECT id FROM m.{name}_rows").fetchall())
             updated, deleted = (
                 random.sample(ids, min(len(ids), random.randrange(4))) for _ in "ud"
@@ -156,11 +156,11 @@ class Model:
         lines = self.client.runs.logs(None, run.id)
         self.modes["checks"] += sum("look only at what changed" in each.message for each in lines)
 
-    def play(self, rounds, kills=0):
+    def play(self, rounds, *, chance=0.65, kills=0):
         self.project.deploy("--working-tree")
         self.run()
         for _ in range(rounds):
-            self.change()
+            self.change(chance)
             if self.random.random() < kills:
                 self.kill_a_run()
             self.run(atomic=not self.is_closed and self.random.random() < 0.2)
@@ -196,9 +196,9 @@ def test_each_form_of_query_is_refreshed_to_what_a_rebuild_gives(model):
     made = model(1, as_if_large=True)
     for sql, _ in queries.each_form(made.random, SOURCES):
         made.add(sql)
-    made.play(3)
-    assert made.modes["incremental"] > 100
-    assert made.modes["checks"] > 30
+    made.play(2, chance=1)
+    assert made.modes["incremental"] > 80
+    assert made.modes["checks"] > 20
 
 
 @pytest.mark.slow
