@@ -16,7 +16,7 @@ from tests import generated_docs
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-FILE = re.compile(r"(?:#|--) ((?:assets|checks)/\S+|lakana\.yaml)\n")
+FILE = re.compile(r"(?:#|--) ((?:assets|checks|macros|unit_tests)/\S+|lakana\.yaml)\n")
 SET_UP = re.compile(
     r"^(git clone|pip install|python3? -m venv|make |\. \.venv|cd lakana).*\n", re.M
 )

@@ -18,6 +18,11 @@ repo: {repository}
 # The folders and S3 prefixes that assets may read files from.
 # sources: [landing/]
 """
+_SAMPLE_CONFIG = """
+# A query names one as $min_orders. To set it for one build: --var min_orders=2
+vars:
+  min_orders: 1
+"""
 _GITIGNORE = ".lakana/\n.env\n.venv/\n__pycache__/\n"
 _SAMPLE = {
     "assets/raw/orders.sql": """\
@@ -36,9 +41,25 @@ FROM (
 /* lakana
 description: Orders and revenue by region.
 */
-SELECT region, count(*) AS orders, sum(amount) AS revenue
+SELECT region, count(*) AS orders, total(amount) AS revenue
 FROM raw.orders
 GROUP BY region
+HAVING count(*) >= $min_orders
+""",
+    "macros/total.sql": """\
+-- A sum that is 0, not NULL, where no amount is known.
+CREATE MACRO total(amount) AS coalesce(sum(amount), 0);
+""",
+    "unit_tests/reports/revenue/adds_up_each_region.yaml": """\
+# `lakana test` builds the asset from these rows alone.
+given:
+  raw.orders:
+    - {region: north, amount: 1}
+    - {region: north, amount: 2}
+    - {region: south}
+expect:
+  - {region: north, orders: 2, revenue: 3}
+  - {region: south, orders: 1, revenue: 0}
 """,
     "checks/reports/revenue/is_positive.sql": """\
 -- A check returns the wrong rows. If there are any, the table is not published.
@@ -57,6 +78,7 @@ def init(directory: Path, *, repository: str | None, sample: bool) -> list[str]:
         raise Conflict(f"{directory / CONFIG} exists already. Use that project, or another folder.")
     is_plain = re.fullmatch(r"[A-Za-z][\w-]*", repository) and repository.lower() != "null"
     config = _CONFIG.format(repository=repository if is_plain else f'"{repository}"')
+    config += _SAMPLE_CONFIG if sample else ""
     # lakana.yaml comes last, so that an init that failed halfway can be run again.
     files = {".gitignore": _GITIGNORE, **(_SAMPLE if sample else {}), CONFIG: config}
     written = [path for path in files if not os.path.lexists(directory / path)]
