@@ -107,9 +107,6 @@ def files_of(*tables: Metadata) -> Iterator[str]:
         for snapshot in table.snapshots:
             yield storage.local(snapshot.manifest_list)
             yield from map(storage.local, extra_files(table, snapshot))
-            for key, value in snapshot.state.items():
-                if key.endswith(metadata.STATE_FILE):
-                    yield storage.local(value)
             for manifest in manifests.manifests_of(snapshot):
                 if manifest.manifest_path not in seen:
                     seen.add(manifest.manifest_path)

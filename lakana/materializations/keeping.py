@@ -134,6 +134,16 @@ def reviewed(build: Build, materialization: Materialization) -> Build:
     return replace(build, is_full_refresh=False)
 
 
+def present_logic(build: Build) -> str | None:
+    found = (key for key, value in build.record.items() if value and key.startswith(_LOGIC))
+    return next(found, "").removeprefix(_LOGIC) or None
+
+
+def renewed(build: Build) -> dict[str, str | None]:
+    """The record of a table in which the present logic has by now made every row."""
+    return {**build.record, **dict.fromkeys(other_logics(build.target.state, present_logic(build)))}
+
+
 def has_record(state: Mapping[str, str]) -> bool:
     return any(key.startswith(_LOGIC) for key in state)
 

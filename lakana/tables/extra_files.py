@@ -1,6 +1,6 @@
-"""The Parquet files that a snapshot's summary names beside its data files, for Lakana alone.
+"""The files that a snapshot's summary names beside its data files, for Lakana alone.
 
-They hold values of the table and of its inputs: whatever copies, erases or expires rows needs them.
+Some hold values of the table and of its inputs: whatever copies, erases or expires rows needs them.
 """
 
 import re
@@ -11,7 +11,7 @@ import msgspec
 
 from lakana.records import Stored
 from lakana.tables.manifests import DataFile
-from lakana.tables.metadata import Metadata, Snapshot
+from lakana.tables.metadata import STATE_FILE, Metadata, Snapshot
 
 T = TypeVar("T")
 
@@ -46,6 +46,7 @@ PartialResults = tuple[tuple[ExtraFile, ...], ...]
 
 def extra_files(table: Metadata, snapshot: Snapshot) -> Iterator[str]:
     """The path of each that is needed while the table has the snapshot."""
+    yield from (value for key, value in snapshot.state.items() if key.endswith(STATE_FILE))
     stored = partial_results(snapshot.state) or ()
     changed = changed_rows(table, snapshot)
     for files in (*stored, *((changed.added, changed.removed) if changed else ())):

@@ -44,6 +44,9 @@ class WindowRecord(Stored, frozen=True, forbid_unknown_fields=True):
     inputs: dict[str, Seen] = {}
     run_id: str | None = None
     """The run that wrote this. It has marked as stale all that it means to build again."""
+    logic: str | None = None
+    outdated: Ranges = ()
+    """The windows that another logic than that one built."""
 
 
 class WindowBuild(Stored, frozen=True, array_like=True):

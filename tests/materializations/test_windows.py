@@ -259,6 +259,15 @@ def test_the_record_follows_the_rows_through_clones_restores_maintenance_and_oth
     assert built_by(first, "s.daily", "copy") == ["01-02"]
 
 
+def test_a_changed_query_is_warned_of_until_backfills_have_replaced_its_windows(project):
+    windowed(project, "s.t", "SELECT $start_date AS day, 1 AS n").build("--as-of", "2026-01-03")
+    windowed(project, "s.t", "SELECT $start_date AS day, 2 AS n").build("--end", "2026-01-02")
+    assert project.run("--as-of", "2026-01-04").tasks[0].warnings
+    project.run("--start", "2026-01-02", "--end", "2026-01-03")
+    assert project.run("--as-of", "2026-01-04").tasks[0].warnings == []
+    assert sums(project, "s.t") == {1: 2, 2: 2, 3: 2}
+
+
 def test_two_grids_are_never_mixed(project, client):
     sql = "SELECT $start_date AS day, $start AS ts"
     succeeded(project.asset("s.t", "SELECT DATE '2020-01-01' AS day").build())

@@ -61,3 +61,8 @@ def with_built(record: WindowRecord, done: Collection[int], clock: datetime) -> 
         stale=windows.ranges(windows.numbers(record.stale).difference(done)),
         unfinished=unfinished,
     )
+
+
+def with_logic(record: WindowRecord, done: Collection[int], logic: str | None) -> WindowRecord:
+    older = windows.numbers(record.outdated if record.logic == logic else record.built)
+    return replace(record, logic=logic, outdated=windows.ranges(older.difference(done)))

@@ -1,21 +1,24 @@
 """The materialization: it finds the windows that are due, and stages as many as make one commit."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 import msgspec
 
 from lakana import clock, names
+from lakana.attempts import Attempt
 from lakana.builders.builder import RowRequest, UnknownColumns
 from lakana.engines.plan import Plan
 from lakana.errors import Conflict, LakanaError, ValidationError
 from lakana.history.runs import RunEntry
-from lakana.materializations.keeping import KeepsRows, OnChange, is_plain_table
+from lakana.materializations import keeping
+from lakana.materializations.keeping import KeepsRows, OnChange
 from lakana.materializations.materialization import Build
 from lakana.materializations.windows import choosing, rows, settings, watching
 from lakana.materializations.windows.settings import WindowSettings
+from lakana.materializations.windows.watching import Watched
 from lakana.project.manifest import Asset, Manifest, Materialize
 from lakana.query.reader import Reader
 from lakana.sql import quoting
@@ -70,7 +73,7 @@ class Windows(KeepsRows):
 
     def starts_over(self, build: Build) -> bool:
         target = build.target
-        may_go = self.on_change is OnChange.REBUILD or is_plain_table(target)
+        may_go = self.on_change is OnChange.REBUILD or keeping.is_plain_table(target)
         is_due = self._misfit(target) and (may_go or not target.entry.row_count)
         return super().starts_over(build) or bool(is_due)
 
@@ -154,22 +157,20 @@ class Windows(KeepsRows):
         seen = {key: watched.seen for key, watched in inputs.items()}
         record = msgspec.structs.replace(record, column=own.column, first=own.first, inputs=seen)
         record = choosing.with_stale(record, stale)
-        due = choosing.due(record, asked)
         if run.options.is_backfill and not asked:
             attempt.warn("None of its windows lies between --start and --end, and has closed.")
-        for watched in inputs.values():
-            ready = (
-                choosing.covered(own.grid, due, watched.record, run.clock)
-                if watched.record
-                else due
-            )
+        return record, self._ready(attempt, choosing.due(record, asked), inputs.values())
+
+    def _ready(self, attempt: Attempt, due: list[int], inputs: Iterable[Watched]) -> list[int]:
+        """Those that need not wait for an input."""
+        grid, run = self.settings.grid, attempt.execution.run
+        say = attempt.warn if run.options.is_backfill else attempt.log
+        for name, record in ((w.version.entry.name, w.record) for w in inputs if w.record):
+            ready = choosing.covered(grid, due, record, run.clock)
             if waiting := sorted(set(due).difference(ready)):
-                name = watched.version.entry.name
-                attempt.log(
-                    f"{name} does not yet cover {own.grid.describe(waiting)}, which must wait."
-                )
+                say(f"{name} does not yet cover {grid.describe(waiting)}, which must wait.")
             due = ready
-        return record, due
+        return due
 
     def _queried(
         self, build: Build, request: RowRequest, numbers: range, group: _Group, stack: ExitStack
@@ -221,11 +222,14 @@ class Windows(KeepsRows):
         """The batch in place of its windows' rows, with the record that says so."""
         own, run, session = self.settings, build.attempt.execution.run, batch.session
         column, done = own.column_in(batch.columns), group.done
+        logic = keeping.present_logic(build)
         if done:
-            record = choosing.with_built(record, done, run.clock)
+            record = choosing.with_built(choosing.with_logic(record, done, logic), done, run.clock)
             record = msgspec.structs.replace(record, run_id=run.id)
         state = {**group.state, windows.RECORD: msgspec.json.encode(record).decode()}
-        batch = replace(batch, state=state if build.has_old_logic else {**build.record, **state})
+        if not build.has_old_logic or (record.logic == logic and not record.outdated):
+            state = keeping.renewed(build) | state
+        batch = replace(batch, state=state)
         update = batch.rewrite(rows.replacing(batch, column, own.grid, done))
         if not done or not isinstance(update, RowsUpdate):
             return update

@@ -36,8 +36,7 @@ class Watched:
     @property
     def seen(self) -> Seen:
         entry = self.version.entry
-        origin = None if isinstance(self.version, StagedVersion) else entry.compacted_from
-        return Seen(names.key(self.column.name), entry.id, entry.snapshot_id, origin)
+        return Seen(names.key(self.column.name), entry.id, entry.snapshot_id, entry.compacted_from)
 
 
 def inputs(reader: Reader, asset: Asset, settings: WindowSettings) -> dict[str, Watched]:
