@@ -3,9 +3,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --system-certs --compile-bytecode --python $(BIN)/python
 LOCKED := --constraints requirements.lock
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 CODE := lakana system_tables tests examples
 
-.PHONY: install test test-slow test-spark test-peers test-engines lint format demo bench lock
+.PHONY: install test test-slow test-spark test-peers test-engines test-databases databases lint format demo bench lock
 
 install: .venv/.installed
 	@$(BIN)/python -m compileall -q lakana system_tables
@@ -25,6 +26,16 @@ test-spark: install
 
 test-engines: install .venv/engines/.installed
 	$(BIN)/pytest -m engines tests/other_engines $(ARGS)
+
+test-databases: install databases
+	$(BIN)/pytest -m databases $(ARGS)
+
+# Only their programs are used: tests and benchmarks start servers of their own, on loopback.
+databases:
+	@test -n "$(wildcard /usr/lib/postgresql/*/bin/initdb)$$(command -v initdb)" \
+		&& command -v mariadb-install-db >/dev/null \
+		|| { $(SUDO) apt-get update -q && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
+			apt-get install -qy --no-install-recommends postgresql mariadb-server; }
 
 lint: install
 	$(BIN)/ruff check $(CODE)
@@ -46,7 +57,8 @@ bench: install
 lock: | $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --system-certs --universal --python-version 3.11 \
 		--no-annotate --custom-compile-command "make lock" --output-file requirements.lock \
-		--extra server --extra polars --group dev pyproject.toml $(ARGS)
+		--extra server --extra polars --extra postgres --extra mysql --extra sqlite \
+		--group dev pyproject.toml $(ARGS)
 
 .venv/.installed: pyproject.toml requirements.lock | $(BIN)/uv
 	$(INSTALL) --requirements requirements.lock --editable .

@@ -19,7 +19,7 @@ from lakana.query.reader import Reader
 from lakana.tables.entries import ArtifactVersion
 from lakana.tables.grid import Window
 from lakana.write.batch import Batch, Since, WriteSpec
-from lakana.write.updates import Target
+from lakana.write.updates import TableUpdate, Target
 
 
 class UnknownColumns(ValidationError):
@@ -27,6 +27,13 @@ class UnknownColumns(ValidationError):
 
     state: Mapping[str, str | None] = {}
     """What its batch would have recorded."""
+
+
+class NoNewRows(Exception):
+    """A builder has nothing to give, so the materialization must not take any row for missing."""
+
+    def __init__(self, update: TableUpdate) -> None:
+        self.update = update
 
 
 class Output(Flag):
@@ -98,6 +105,8 @@ class Builder(ABC):
     ignored_defaults: ClassVar[tuple[str, ...]] = ("engine", "dialect")
     needs_file: ClassVar[bool] = False
     """Whether the asset's file is deployed with the manifest, to be read in the run."""
+    own_columns: ClassVar[tuple[str, ...]] = ()
+    """Those that it adds to say where a row came from. A history does not track them."""
 
     def reads(self, path: str, data: bytes) -> bool:
         return layout.suffix(path) in self.suffixes

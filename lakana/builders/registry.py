@@ -2,6 +2,7 @@
 
 from lakana.builders.builder import Builder
 from lakana.builders.file import FileBuilder
+from lakana.builders.load.builder import LoadBuilder
 from lakana.builders.python.builder import PythonBuilder
 from lakana.builders.spark.builder import SparkBuilder
 from lakana.builders.sql import SqlBuilder
@@ -14,6 +15,7 @@ BUILDERS: list[Builder] = [
     SparkBuilder(),
     PythonBuilder(),
     FileBuilder(),
+    LoadBuilder(),
 ]
 
 

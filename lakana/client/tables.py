@@ -137,8 +137,9 @@ class Tables(Resource):
         null: Sequence[str] = (),
         quote: str | None = None,
         types: Mapping[str, str] | None = None,
+        sheet: str | None = None,
     ) -> Written:
-        """Write the rows of CSV, TSV, JSON, JSON Lines or Parquet files, local or on S3."""
+        """Write the rows of CSV, TSV, JSON, JSON Lines, Parquet or Excel files, local or on S3."""
         from lakana.formats.options import LoadOptions
         from lakana.write import inputs
 
@@ -152,6 +153,7 @@ class Tables(Resource):
             null=(null,) if isinstance(null, str) else tuple(null),
             quote=quote,
             types=dict(types or {}),
+            sheet=sheet,
         )
         labels = [
             os.fspath(f) for f in ([files] if isinstance(files, str | os.PathLike) else files)

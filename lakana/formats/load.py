@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from lakana import names
 from lakana.errors import ValidationError
-from lakana.formats import parquet
+from lakana.formats import parquet, workbooks
 from lakana.formats.delimited import plan_delimited
 from lakana.formats.documents import plan_documents
 from lakana.formats.files import FILE_NUMBER, File, Load
@@ -25,7 +25,10 @@ __all__ = ["Load", "plan_load"]
 
 _FORMATS = {
     suffix: suffixes[0]
-    for suffixes in (("csv", "txt"), ("tsv", "tab"), ("json", "jsonl", "ndjson"), ("parquet", "pq"))
+    for suffixes in (
+        *(("csv", "txt"), ("tsv", "tab"), ("json", "jsonl", "ndjson")),
+        *(("parquet", "pq"), ("xlsx", "xlsm")),
+    )
     for suffix in suffixes
 }
 _DATE_WORDS = {"yyyy": "%Y", "yy": "%y", "mm": "%m", "dd": "%d"}
@@ -46,12 +49,13 @@ def plan_load(
     labels: Mapping[str, str] = {},
     root: str = "",
     guess: bool = False,
+    label_column: str | None = None,
 ) -> Load:
     """Reads the files through once, so that the SELECT cannot fail on their data.
 
     `existing` is the DuckDB type of each column of the table that the rows will join, and `labels`
     the name to show for each file. Folders of a label that are named `column=value` become
-    columns, but for those in `root`.
+    columns, but for those in `root`. A `label_column` has each row's label.
 
     With `guess`, only the first rows of a long CSV file are read. If the load `is_guess`, its
     SELECT gives the same rows in half the time, or fails: plan again then, without `guess`.
@@ -65,14 +69,17 @@ def plan_load(
     in_partitions = any(map(partition_of, inner))
     layouts, documents, loads = [], [], []
     for number, path in enumerate(files, 1):
-        file = File(path, labels.get(path, path), number if in_partitions else None)
+        file = File(path, labels.get(path, path), number if in_partitions or label_column else None)
         format, file = _format(file, options), file.unpacked(scratch)
-        if options.encoding and format != "parquet":
+        if options.encoding and format not in ("parquet", "xlsx"):
             file = file.as_utf8(scratch, options.encoding)
         if format == "parquet":
             loads.append((file.label, _plan_parquet(connection, file, options)))
         elif format == "json":
             documents.append(file)
+        elif format == "xlsx":
+            sheet = workbooks.as_csv(connection, file, options, scratch)
+            layouts.append(layout_of(sheet, replace(options, delimiter=",", quote=None), ","))
         else:
             layouts.append(layout_of(file, options, "\t" if format == "tsv" else ","))
     if layouts:
@@ -85,7 +92,9 @@ def plan_load(
         loads.append((documents[0].label, load))
     if len(loads) > 1 or not (layouts or documents):
         load = _together(connection, loads, existing)
-    if in_partitions:
+    if label_column:
+        load = _labelled(connection, load, label_column, [labels.get(f, f) for f in files])
+    if in_partitions or label_column:
         load = with_partitions(connection, load, inner, options, existing)
     if options.types:
         columns = [name.lower() for name in connection.sql(load.sql).columns]
@@ -93,6 +102,15 @@ def plan_load(
             hint = names.suggestion(unknown[0], columns)
             raise ValidationError(f"--type names {unknown[0]!r}, which is not a column.{hint}")
     return load
+
+
+def _labelled(
+    connection: duckdb.DuckDBPyConnection, load: Load, column: str, labels: Sequence[str]
+) -> Load:
+    if column in map(str.lower, connection.sql(load.sql).columns):
+        raise ValidationError(f"The column {column!r} is for each row's file. Rename yours.")
+    label = f"{quoting.texts(labels)}[{FILE_NUMBER}] AS {quoting.identifier(column)}"
+    return replace(load, sql=f"SELECT *, {label} FROM ({load.sql})")
 
 
 def _together(
@@ -174,7 +192,7 @@ def _format(file: File, options: LoadOptions) -> str:
     if format is None:
         raise file.refusal(
             f"{wanted[-1]!r} is not a format that Lakana loads. Save the file as CSV, or name its "
-            "format with --format csv, tsv, json, jsonl or parquet."
+            "format with --format csv, tsv, json, jsonl, parquet or xlsx."
         )
     return format
 

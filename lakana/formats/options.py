@@ -5,7 +5,7 @@ from lakana.records import Record
 
 class LoadOptions(Record, frozen=True):
     format: str | None = None
-    """`csv`, `tsv`, `json`, `jsonl` or `parquet`. By default the file's suffix says."""
+    """`csv`, `tsv`, `json`, `jsonl`, `parquet` or `xlsx`. By default the file's suffix says."""
     date_format: str | None = None
     decimal: str | None = None
     encoding: str | None = None
@@ -17,3 +17,4 @@ class LoadOptions(Record, frozen=True):
     """What encloses a value that has the delimiter in it: one character, or `none`."""
     types: dict[str, str] = {}
     """The DuckDB type that a column must have, by its name."""
+    sheet: str | None = None

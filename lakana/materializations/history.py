@@ -133,7 +133,8 @@ class History(KeepsRows):
 
     def _versioning(self, build: Build, columns: Schema) -> Versioning:
         setting = self.asset.setting
-        own = [f.name for f in columns.fields if names.key(f.name) not in (VALID_FROM, VALID_TO)]
+        added = (VALID_FROM, VALID_TO, *build.builder.own_columns)
+        own = [f.name for f in columns.fields if names.key(f.name) not in added]
         return Versioning(
             columns,
             [columns.column(name, "unique_key") for name in self.asset.unique_key],

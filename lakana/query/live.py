@@ -1,14 +1,16 @@
 """The rows of the system tables that are made from the log's present state when read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
-from lakana import names
+from lakana import names, storage
 from lakana.access.scope import Scope
 from lakana.history import deployments
 from lakana.history.deployments import DEPLOYMENTS
 from lakana.project.manifest import Manifest
 from lakana.results.tables import TableKind
 from lakana.storage import patience
+from lakana.tables import loaded_files as table_files
 from lakana.tables import windows as table_windows
 from lakana.tables.entries import TABLES, TableEntry
 
@@ -70,6 +72,29 @@ def windows(scope: Scope) -> Rows:
                 "row_count": build.row_count if build and is_whole else None,
                 "run_id": build and build.run_id,
                 "built_at": build and build.built_at,
+            }
+
+
+def loaded_files(scope: Scope) -> Rows:
+    """A path may hold values of the rows, so a table under a policy shows none."""
+
+    def record(entry: TableEntry) -> Mapping[str, table_files.LoadedFile]:
+        with suppress(storage.Missing):
+            return table_files.record_in(table_windows.published_state(entry), entry.id) or {}
+        return {}
+
+    whole = [entry for entry in scope.readable_tables() if not scope.rights.policies_on(entry.name)]
+    with patience.pool(_READS_AT_ONCE) as pool:
+        records = list(pool.map(record, whole))
+    for entry, files in zip(whole, records, strict=True):
+        for path, file in files.items():
+            yield {
+                "table_name": entry.name,
+                "path": path,
+                "status": file.status,
+                "row_count": file.row_count,
+                "run_id": file.run_id,
+                "loaded_at": file.loaded_at,
             }
 
 

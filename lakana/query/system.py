@@ -22,6 +22,7 @@ _LIVE: dict[str, Callable[[Scope], live.Rows]] = {
     "tables": live.tables,
     "columns": live.columns,
     "windows": live.windows,
+    "loaded_files": live.loaded_files,
     "assets": live.assets,
     "checks": live.checks,
     "lineage": live.lineage,

@@ -1,6 +1,7 @@
 """The write of write-audit-publish: an asset's builder and materialization, put together."""
 
 from lakana.attempts import Attempt, Built
+from lakana.builders.builder import NoNewRows
 from lakana.builders.registry import builder_of
 from lakana.checks.quarantine import QuarantineFilter
 from lakana.materializations import contracts, keeping
@@ -31,7 +32,10 @@ def stage(attempt: Attempt, asset: Asset, target: Target) -> Built:
         attempt, asset, target, builder_of(asset), quarantine if checks else None, is_full
     )
     build = keeping.reviewed(build, materialization)
-    update = materialization.stage(build, materialization.plan(build))
+    try:
+        update = materialization.stage(build, materialization.plan(build))
+    except NoNewRows as idle:
+        update = idle.update
     if asset.column_types:
         columns = contracts.columns_of(update.version)
         contracts.require(attempt.session, asset.name, asset.column_types, columns)

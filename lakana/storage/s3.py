@@ -139,7 +139,8 @@ class S3Store:
                 # Consoles show a folder by leaving an empty key that ends in a slash.
                 if not item["Key"].endswith("/"):
                     modified_at = item["LastModified"].astimezone(UTC)
-                    yield Listed(f"s3://{bucket}/{item['Key']}", item["Size"], modified_at)
+                    location = f"s3://{bucket}/{item['Key']}"
+                    yield Listed(location, item["Size"], modified_at, item.get("ETag"))
             if not page["IsTruncated"]:
                 return
             request["ContinuationToken"] = page["NextContinuationToken"]

@@ -31,6 +31,8 @@ class Listed(Record, frozen=True):
     location: str
     size: int
     modified_at: datetime
+    tag: str | None = None
+    """It differs for other bytes, where the store has such a thing."""
 
 
 class Version(Record, frozen=True):

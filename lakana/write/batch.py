@@ -150,7 +150,7 @@ class Batch(ABC):
         session, target, rows = self.session, self.target, self.plan
         old = self.spec.stored(target, (field.name for field in self.columns.fields))
         is_whole = not old
-        if old and any(_retyped(f, old.schema.find(f.name)) for f in self.columns.fields):
+        if old and any(retyped(f, old.schema.find(f.name)) for f in self.columns.fields):
             is_whole, (rows, carried) = True, _after_the_existing(session, rows, old, self.columns)
         sql, spec = session.use(writing.writing_to(rows, target.location)), self.partitioning
         added = writing.write_files(
@@ -168,6 +168,10 @@ class Batch(ABC):
         )
         return self._update(change, sum(file.rows for file in added) - carried)
 
+    def _is_news(self) -> bool:
+        """Whether it needs a snapshot even if it has no rows."""
+        return False
+
     def _update(self, change: Change, rows: int) -> TableUpdate:
         """A change that would leave all as it is makes no snapshot."""
         target, table, spec = self.target, self.target.metadata, self.spec
@@ -175,7 +179,7 @@ class Batch(ABC):
             spec.policy
             and table.current
             and target.existing
-            and not (change.added or change.removed)
+            and not (change.added or change.removed or self._is_news())
             and change.schema.fields == target.existing.schema.fields
             and change.spec.spec_id == table.default_spec_id
             and self.order.order_id == table.default_sort_order_id
@@ -233,12 +237,13 @@ def _value(field: Field, given: types.Incoming | None) -> str:
     return f"{value} AS {name}"
 
 
-def _retyped(new: Field, old: Field | None) -> bool:
+def retyped(new: Field, old: Field | None) -> bool:
+    """Whether the files that have the old field cannot be read as the new."""
     if old is None:
         return False
     parts = schema.children(old.type)
     return new.id != old.id or any(
-        _retyped(part, schema.find(parts, part.name)) for part in schema.children(new.type)
+        retyped(part, schema.find(parts, part.name)) for part in schema.children(new.type)
     )
 
 

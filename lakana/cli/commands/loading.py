@@ -15,11 +15,12 @@ from lakana.results.tables import TableKind, WriteMode, Written
 
 _REPLACE = """Replace a table's rows with those of files.
 
-A FILE is CSV, TSV, JSON, JSON Lines or Parquet, local or on S3. The table is created if need be,
-and its earlier rows stay in its history."""
+A FILE is CSV, TSV, JSON, JSON Lines, Parquet or Excel, local or on S3. The table is created if need
+be, and its earlier rows stay in its history."""
 _APPEND = """Add the rows of files to a table.
 
-A FILE is CSV, TSV, JSON, JSON Lines or Parquet, local or on S3. The table is created if need be."""
+A FILE is CSV, TSV, JSON, JSON Lines, Parquet or Excel, local or on S3. The table is created if need
+be."""
 
 app = App()
 
@@ -31,7 +32,7 @@ def load(
     table: str,
     files: Annotated[list[str], Argument(metavar="FILE...")],
     format: Annotated[
-        Literal["csv", "tsv", "json", "jsonl", "parquet"] | None,
+        Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx"] | None,
         Option(help="The files' format. Default: what their names suggest."),
     ] = None,
     date_format: Annotated[
@@ -54,6 +55,7 @@ def load(
         list[str] | None,
         valued("COLUMN=TYPE", "A column's type, such as version=VARCHAR. May be repeated."),
     ] = None,
+    sheet: Annotated[str | None, valued("NAME", "The sheet, if a workbook has several.")] = None,
 ) -> None:
     reading = {name: value for name, value in call.params.items() if name not in ("table", "files")}
     pairs = [given.rpartition("=") for given in reading.pop("type") or ()]

@@ -1,0 +1,1 @@
+"""Load assets: the files of a landing folder, each loaded once."""

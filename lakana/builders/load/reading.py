@@ -1,0 +1,123 @@
+"""Reading many files into one set of rows, a group at a time, and finding the bad ones."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from lakana import clock
+from lakana.engines.duck import Session
+from lakana.engines.failures import EngineError
+from lakana.engines.plan import Plan
+from lakana.errors import ValidationError
+from lakana.formats.load import plan_load
+from lakana.formats.options import LoadOptions
+from lakana.sql import quoting
+from lakana.tables import evolution, schema
+from lakana.tables.evolution import SchemaChangePolicy
+from lakana.tables.loaded_files import COLUMN
+from lakana.tables.schema import Schema
+
+_FILES_IN_A_QUERY = 100
+_KEYS = " In an asset, such a flag is a key of load: date_format, types and so on."
+
+
+class BadFile(EngineError):
+    def __init__(self, path: str, place: str, cause: str) -> None:
+        cause = cause.replace("replace the table", "run with --full-refresh")
+        cause += _KEYS * bool(re.search(r" --(?!full)\w", cause))
+        super().__init__(f"{place}: {cause}", f"{place} cannot be loaded.")
+        self.path, self.place = path, place
+
+
+@dataclass
+class Reading:
+    """The rows so far. Each group must fit the table and the groups before it."""
+
+    session: Session
+    options: LoadOptions
+    root: str
+    policy: SchemaChangePolicy
+    columns: Schema
+    skips: bool
+    counts: dict[str, int] = field(default_factory=dict)
+    """By path, the rows of each file that was read."""
+    bad: list[BadFile] = field(default_factory=list)
+    hints: dict[str, None] = field(default_factory=dict)
+    _names: dict[str, str] = field(default_factory=dict)
+    _typed: set[str] = field(default_factory=set)
+    _spools: list[str] = field(default_factory=list)
+
+    def add(self, copies: Mapping[str, str]) -> None:
+        """Read these files, given by path with their copies in the engine's scratch folder."""
+        paths = list(copies)
+        groups = [paths[n : n + _FILES_IN_A_QUERY] for n in range(0, len(paths), _FILES_IN_A_QUERY)]
+        groups.reverse()
+        while groups:
+            group = groups.pop()
+            try:
+                self._add({copies[path]: path for path in group})
+            except (ValidationError, EngineError) as error:
+                if not (bad := _blamed(group, error)):
+                    groups += [group[len(group) // 2 :], group[: len(group) // 2]]
+                elif not self.skips:
+                    raise bad from None
+                else:
+                    self.bad.append(bad)
+                    groups += filter(None, [[path for path in group if path != bad.path]])
+
+    def plan(self) -> Plan:
+        """A column that has no value in any file is a bare NULL, which joins any type."""
+        order = sorted(self._names, key=lambda key: key == COLUMN)
+        chosen = ", ".join(
+            ("" if key in self._typed else "NULL AS ") + quoting.identifier(self._names[key])
+            for key in order
+        )
+        options = "union_by_name = true, hive_partitioning = false"
+        return Plan(f"SELECT {chosen} FROM read_parquet({quoting.files(self._spools)}, {options})")
+
+    def _add(self, labels: Mapping[str, str], *, guess: bool = True) -> None:
+        session = self.session
+        session.use(Plan(""))
+        with session.guarded():
+            load = plan_load(
+                session.connection,
+                list(labels),
+                self.options,
+                session.engine.scratch,
+                existing={f.name: schema.to_duckdb(f.type) for f in self.columns.fields},
+                labels=labels,
+                root=self.root,
+                guess=guess,
+                label_column=COLUMN,
+            )
+        given = session.columns(load.typeless)
+        typed = [column for column in given if column.type != schema.UNTYPED]
+        columns = evolution.evolve(self.columns, self.columns.highest_id(), typed, self.policy)
+        path = session.engine.scratch / f"{clock.new_id()}.parquet"
+        try:
+            chosen = quoting.identifiers(column.name for column in typed)
+            rows = session.spool(f"SELECT {chosen} FROM ({load.sql})", path)
+        except EngineError:
+            if not load.is_guess:
+                raise
+            return self._add(labels, guess=False)
+        self.counts |= dict.fromkeys(labels.values(), 0)
+        self.counts |= dict(session.rows(f"SELECT {COLUMN}, count(*) FROM {rows} GROUP BY ALL"))
+        self.columns = columns
+        self.hints |= dict.fromkeys(load.hints)
+        self._spools.append(str(path))
+        self._typed.update(column.name.lower() for column in typed)
+        for column in given:
+            self._names.setdefault(column.name.lower(), column.name)
+        return None
+
+
+def _blamed(group: Sequence[str], error: Exception) -> BadFile | None:
+    """The file that the message names, or the only one."""
+    message = str(error)
+    if message.startswith("--") or "ran out of memory" in message:  # no file's fault
+        raise ValidationError(message + _KEYS * message.startswith("--")) from None
+    for path in group:
+        if named := re.match(rf"({re.escape(path)}(?::\d+)?): (.*)", message, re.DOTALL):
+            return BadFile(path, named[1], named[2])
+    return BadFile(group[0], group[0], message) if len(group) == 1 else None
