@@ -2,6 +2,7 @@
 
 __all__ = [
     "AuthenticationError",
+    "CheckFailed",
     "Conflict",
     "LakanaError",
     "NotFound",
@@ -23,6 +24,10 @@ class NotFound(LakanaError):
 
 class Conflict(LakanaError):
     """The request is sound, but the present state does not allow it."""
+
+
+class CheckFailed(Conflict):
+    """A check of a guarded table blocked a write. The same write would be blocked again."""
 
 
 class PermissionDenied(LakanaError):

@@ -32,6 +32,8 @@ class Scope:
     caller: Caller
     settings: Settings
     checkout: Checkout | None = None
+    skips_checks: bool = False
+    """Its writes pass no guard. Each then needs ADMIN, and is audited."""
 
     @cached_property
     def rights(self) -> Rights:

@@ -1,42 +1,35 @@
 """The catalog's tables: loading one is a read, and a commit is a write by hand."""
 
-import uuid
-from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-import msgspec
 from cachetools import LRUCache
 from pyiceberg import exceptions as iceberg
 from pyiceberg.io import FileIO
 from pyiceberg.partitioning import UNPARTITIONED_PARTITION_SPEC, PartitionSpec
 from pyiceberg.table import CommitTableResponse, StagedTable, Table
-from pyiceberg.table.metadata import TableMetadata, TableMetadataUtil, new_table_metadata
+from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER, SortOrder
 from pyiceberg.table.update import (
-    AddSnapshotUpdate,
     TableRequirement,
-    update_table_metadata,
 )
 from pyiceberg.table.update import TableUpdate as MetadataUpdate
 from pyiceberg.typedef import EMPTY_DICT, Identifier, Properties
 
-from lakana import names, storage
+from lakana import names
 from lakana.access.scope import Scope
-from lakana.catalog import guards
+from lakana.catalog import commits, guards
 from lakana.catalog.connected import Name, dotted
 from lakana.catalog.file_io import file_io
 from lakana.catalog.namespaces import NamespaceCatalog
 from lakana.engines.plan import Plan
-from lakana.errors import NotFound, Unavailable, ValidationError
-from lakana.history.events import Event
+from lakana.errors import NotFound
 from lakana.query import queries
 from lakana.query.reader import Reading
 from lakana.results.tables import TableKind
-from lakana.tables import metadata, staging
-from lakana.tables.entries import TableEntry
+from lakana.tables import metadata
 from lakana.tables.metadata import Metadata
-from lakana.write import external_commits, manual_writes
-from lakana.write.updates import TableUpdate, Target
+from lakana.write import manual_writes, table_names
+from lakana.write.updates import Target
 
 
 class LakanaCatalog(NamespaceCatalog):
@@ -66,13 +59,7 @@ class LakanaCatalog(NamespaceCatalog):
 
     def create_table(self, identifier: Name, *args: Any, **kwargs: Any) -> Table:
         staged = self._create_staged_table(identifier, *args, **kwargs)
-
-        def revise(before: TableMetadata | None) -> TableMetadata:
-            if before:
-                raise iceberg.TableAlreadyExistsError(f"{dotted(identifier)} exists.")
-            return staged.metadata
-
-        return self._commit(dotted(identifier), revise, Event.TABLE_CREATED)
+        return self._commit(commits.creation(dotted(identifier), staged.metadata))
 
     def commit_table(
         self,
@@ -80,19 +67,7 @@ class LakanaCatalog(NamespaceCatalog):
         requirements: tuple[TableRequirement, ...],
         updates: tuple[MetadataUpdate, ...],
     ) -> CommitTableResponse:
-        def revise(before: TableMetadata | None) -> TableMetadata:
-            for requirement in requirements:
-                requirement.validate(before)
-            added = (u.snapshot for u in updates if isinstance(u, AddSnapshotUpdate))
-            # A blocked write takes a sequence number, though it moves no branch.
-            if before and any(
-                (each.sequence_number or 0) < before.next_sequence_number() for each in added
-            ):
-                raise iceberg.CommitFailedException("The table has a newer snapshot.")
-            return update_table_metadata(before or self._empty_table_metadata(), updates, True)
-
-        event = Event.TABLE_CREATED if isinstance(table, StagedTable) else Event.TABLE_WRITTEN
-        after = self._commit(dotted(table.name()), revise, event)
+        after = self._commit(commits.revision(dotted(table.name()), requirements, updates))
         return CommitTableResponse.model_validate(
             {"metadata": after.metadata, "metadata-location": after.metadata_location}
         )
@@ -110,10 +85,10 @@ class LakanaCatalog(NamespaceCatalog):
     def rename_table(self, from_identifier: Name, to_identifier: Name) -> Table:
         def rename_table(scope: Scope) -> None:
             try:
-                external_commits.rename(
+                table_names.rename(
                     scope, guards.existing(scope, from_identifier), dotted(to_identifier)
                 )
-            except external_commits.NameTaken as error:
+            except table_names.NameTaken as error:
                 raise iceberg.TableAlreadyExistsError(str(error)) from None
 
         self._writing(rename_table)
@@ -152,51 +127,26 @@ class LakanaCatalog(NamespaceCatalog):
         sort_order: SortOrder = UNSORTED_SORT_ORDER,
         properties: Properties = EMPTY_DICT,
     ) -> StagedTable:
-        def create_table(scope: Scope) -> Target:
-            return Target.of(scope, dotted(identifier), "")
+        def create_table(scope: Scope) -> TableMetadata:
+            return commits.new_table(
+                scope, name, columns, location, partition_spec, sort_order, properties
+            )
 
-        target = self._writing(create_table)
-        if not target.is_new:
-            raise iceberg.TableAlreadyExistsError(f"{target.name} exists.")
-        if location:
-            raise ValidationError(f"Lakana chooses where {target.name} lies. Give no location.")
-        columns, table_id = self._convert_schema_if_needed(schema), uuid.UUID(target.entry.id)
-        table = new_table_metadata(
-            columns, partition_spec, sort_order, target.location, dict(properties), table_id
-        )
-        return StagedTable(tuple(target.name.split(".")), table, "", self._io(table.location), self)
+        name, columns = dotted(identifier), self._convert_schema_if_needed(schema)
+        table = self._writing(create_table)
+        return StagedTable(tuple(name.split(".")), table, "", self._io(table.location), self)
 
-    def _commit(
-        self, name: str, revise: Callable[[TableMetadata | None], TableMetadata], event: Event
-    ) -> Table:
-        def stage(scope: Scope, target: Target) -> tuple[TableUpdate, Sequence[TableEntry]]:
-            if not target.is_new:
-                guards.require_whole(scope, target.entry)
-            after = revise(None if target.is_new else _theirs(target.metadata))
-            guards.check_columns(name, after)
-            ours = metadata.decode(f"of {name}", after.model_dump_json().encode())
-            return external_commits.staged(scope, target, ours, self._opened), ()
-
+    def _commit(self, change: commits.TableChange) -> Table:
         def commit_table(scope: Scope) -> Table:
-            # pyiceberg deletes its manifests after a commit that "failed", so that must be sure.
-            try:
-                written = manual_writes.apply(scope, name, stage, event, via="pyiceberg")
-            except staging.CommitConflict as error:
-                raise iceberg.CommitFailedException(str(error)) from error
-            except (Unavailable, storage.Missing) as error:
-                raise iceberg.CommitStateUnknownException(str(error)) from error
+            (written,) = commits.commit(scope, [change], self._opened, via="pyiceberg")
             location = written.metadata_location or ""
-            return self._table(name, location, metadata.read(location))
+            return self._table(change.name, location, metadata.read(location))
 
         return self._writing(commit_table)
 
     def _table(self, name: str, location: str, table: Metadata) -> Table:
-        theirs = _theirs(table)
+        theirs = commits.as_theirs(table)
         return Table(tuple(name.split(".")), theirs, location, self._io(theirs.location), self)
 
     def _io(self, location: str) -> FileIO:
         return file_io(location, self.properties, self._opened)
-
-
-def _theirs(table: Metadata) -> TableMetadata:
-    return TableMetadataUtil.parse_raw(msgspec.json.encode(table).decode())

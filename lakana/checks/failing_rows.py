@@ -14,7 +14,7 @@ from lakana.query import history
 from lakana.query.reader import Reader, Reading, reached
 from lakana.records import Record
 from lakana.results.access import Action
-from lakana.results.runs import Outcome
+from lakana.results.runs import Outcome, Trigger
 from lakana.results.tables import TableKind
 from lakana.sql import quoting
 from lakana.sql.parse import parse
@@ -34,6 +34,7 @@ class _Result(Record, frozen=True):
     check_name: str
     outcome: Outcome
     snapshots: str | None
+    trigger: Trigger
 
     @property
     def name(self) -> str:
@@ -120,7 +121,8 @@ def _find(reader: Reader, run: str, name: str) -> _Result:
     with history.opened(scope) as past:
         run_id = past.run_id(run)
         results = past.ask(
-            "FROM system.check_results JOIN (SELECT run_id, project_version_id FROM system.runs) "
+            "FROM system.check_results JOIN "
+            "(SELECT run_id, project_version_id, trigger FROM system.runs) "
             f"USING (run_id) WHERE run_id = {quoting.text(run_id)}",
             _Result,
         )
@@ -148,6 +150,8 @@ def _denied(reader: Reader) -> PermissionDenied:
 def _view(project: Manifest, result: _Result) -> dict[str, TableVersion]:
     """A view's checks ran on the definition in that version, which may never have stood."""
     key = names.key(result.table_name)
+    if result.trigger is Trigger.WRITE:
+        return {}
     return {
         names.key(asset.name): TableVersion(
             TableEntry(

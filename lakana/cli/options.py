@@ -74,6 +74,10 @@ Select = Annotated[list[str] | None, valued("GLOB", _SELECT, "-s", "--select")]
 Exclude = Annotated[
     list[str] | None, valued("GLOB", "Leave out the tables that match, as for --select.")
 ]
+NoChecks = Annotated[
+    bool,
+    Option("--no-checks", help="Write to a guarded table unchecked. Needs ADMIN, and is audited."),
+]
 NoTests = Annotated[bool, Option("--no-tests", help="Do not run the unit tests first.")]
 Vars = Annotated[
     list[str] | None,

@@ -34,7 +34,7 @@ class Checks(Starter):
         scope = self._connection.scope(environment)
         with history.opened(scope) as past:
             found = runs.check_results(
-                past, most, run_id=run_id and past.run_id(run_id), table_name=table
+                past, most, run_id=run_id and past.run_id(run_id), table=table
             )
         if table is not None and not found:
             scope.table(table)

@@ -37,6 +37,7 @@ class Config(Record, frozen=True):
     """By namespace, the defaults of its assets."""
     variables: dict[str, Variable] = {}
     inputs: tuple[DeclaredInput, ...] = ()
+    guard: bool = False
 
 
 def read_config(
@@ -89,7 +90,7 @@ def readers(
             {"fields": values.list_of(values.choice(_REQUIRABLE)), "column_docs": values.flag}
         ),
         "properties": _properties,
-        "checks": section({"on_failure": _default_on_failure}),
+        "checks": section({"on_failure": _default_on_failure, "guard": values.flag}),
         "jobs": partial(read_jobs, assets=assets, report=report),
         "catalogs": partial(read_catalogs, report=report),
         "mirror": values.name,
@@ -133,6 +134,7 @@ def _resolve(
         column_docs=requirements.get("column_docs", False),
         properties=found.get("properties", {}),
         on_failure=found.get("checks", {}).get("on_failure"),
+        guard=found.get("checks", {}).get("guard", False),
         jobs=found.get("jobs", ()),
         catalogs=catalogs,
         mirror=mirror,

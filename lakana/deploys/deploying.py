@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from lakana import clock, names
 from lakana.access.scope import Scope
-from lakana.deploys import binding, describing, validation
+from lakana.deploys import binding, describing, guarding, validation
 from lakana.errors import Conflict
 from lakana.history import deployments, events, jobs
 from lakana.history.deployments import DEPLOYMENTS, Deployment, Version
@@ -134,6 +134,7 @@ def _require_rights(scope: Scope, project: Manifest) -> None:
     existing = scope.state.get(DEPLOYMENTS, names.key(project.repository))
     if existing and existing.run_as:
         scope.rights.require(Action.ACT_AS)
+    guarding.require_sight(scope, project)
 
 
 def _make_current(transaction: Transaction, scope: Scope, version: Version, action: str) -> None:
@@ -160,6 +161,7 @@ def _make_current(transaction: Transaction, scope: Scope, version: Version, acti
         run_as=before.run_as if before else None,
         earlier=earlier,
         mirror=project.mirror,
+        guarded=guarding.guarded(scope.at(transaction.state), project),
         mirror_catalog=project.catalogs.get(project.mirror or ""),
     )
     jobs.put_deployment(transaction, after, now)

@@ -6,7 +6,7 @@ from lakana import names
 from lakana.access import secrets
 from lakana.access.scope import Scope
 from lakana.checks import circles
-from lakana.deploys import changes, consequences
+from lakana.deploys import changes, consequences, guarding
 from lakana.errors import LakanaError
 from lakana.history import deployments
 from lakana.history.deployments import DEPLOYMENTS, Version
@@ -53,6 +53,7 @@ def deploy(scope: Scope, version: Version, files: ProjectFiles | None, *, dry_ru
             *consequences.warnings(scope, earlier, project, changed, read),
             *stranded,
             *circles.warnings(project),
+            *guarding.warnings(scope, project),
             *_unbound(scope, project, existing),
             *_lacking(scope, project),
         ),

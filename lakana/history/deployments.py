@@ -41,6 +41,8 @@ class Deployment(Stored, frozen=True, forbid_unknown_fields=True):
     """The versions that `rollback` steps back through, the latest last."""
     mirror: str | None = None
     mirror_catalog: OutsideCatalog | None = None
+    guarded: tuple[str, ...] = ()
+    """The keys of the tables whose every write its checks must pass."""
 
 
 DEPLOYMENTS = Keyspace("deployment", Deployment)

@@ -28,6 +28,7 @@ class Event(StrEnum):
     RUN_CANCELLED = auto()
     RUN_TAKEN_OVER = auto()
     CHECK_ACCEPTED = auto()
+    CHECKS_SKIPPED = auto()
     NAMESPACE_CREATED = auto()
     NAMESPACE_CHANGED = auto()
     NAMESPACE_DELETED = auto()

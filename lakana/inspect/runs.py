@@ -39,12 +39,16 @@ def run(history: History, run_id: str) -> Run:
     )
 
 
-def check_results(history: History, limit: int | None, **equal: str | None) -> list[CheckResult]:
-    """The latest run's first."""
+def check_results(
+    history: History, limit: int | None, table: str | None = None, **equal: str | None
+) -> list[CheckResult]:
+    """The latest run's first. Those of a table include the ones under its earlier names."""
+    entry = entries.lookup(history.scope.state, table) if table else None
+    own = f"{where(table_name=table)} OR {where(table_id=entry.id) if entry else 'false'}"
     results = history.ask(
         """SELECT table_name || '/' || check_name AS name, table_name AS "table", """
         f"""check_name AS "check", false AS kept, * """
-        f"FROM system.check_results WHERE {where(**equal)} "
+        f"FROM system.check_results WHERE {where(**equal)} AND ({own}) "
         "ORDER BY max(finished_at) OVER (PARTITION BY run_id) DESC, run_id, table_name, check_name "
         + ("" if limit is None else f"LIMIT {limit}"),
         CheckResult,

@@ -205,3 +205,5 @@ class Manifest(_Part, frozen=True):
     vars: dict[str, str] = {}
     """Each variable's value, as SQL. The queries have them written out already."""
     inputs: tuple[Input, ...] = ()
+    guard: bool = False
+    """Whether the checks run on every write to their tables, and not only in runs."""

@@ -35,11 +35,15 @@ class History:
             self.scope = self.scope.refreshed()
             return self._ask(sql, kind)
 
-    def run_id(self, given: str) -> str:
-        """The id of the run that a unique prefix or `last` stands for."""
+    def run_id(self, given: str, *, has_tasks: bool = False) -> str:
+        """The id of the run that a unique prefix or `last` stands for.
+
+        `last` is a guarded write only if that was blocked, and the run need not have tasks.
+        """
         if self.scope.state.get(RUNS, given):
             return given
-        matching = "true" if given == "last" else f"starts_with(run_id, {quoting.text(given)})"
+        last = "trigger <> 'write'" + " OR status = 'failed'" * (not has_tasks)
+        matching = last if given == "last" else f"starts_with(run_id, {quoting.text(given)})"
         sql = f"SELECT run_id FROM system.runs WHERE {matching} ORDER BY created_at DESC LIMIT 2"
         found = [row["run_id"] for row in self.ask(sql, dict[str, str])]
         environment = self.scope.environment

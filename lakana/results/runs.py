@@ -23,6 +23,7 @@ class Trigger(StrEnum):
     SCHEDULE = "schedule"
     CHECK = "check"
     LIBRARY = "library"
+    WRITE = "write"
 
 
 class TaskStatus(StrEnum):

@@ -122,7 +122,7 @@ def resuming(scope: Scope, given: str) -> RunEntry:
     """
     scope.rights.require(Action.RUN)
     with history.opened(scope) as past:
-        old = runs.run(past, past.run_id(given))
+        old = runs.run(past, past.run_id(given, has_tasks=True))
         (options,) = past.ask(f"FROM system.runs WHERE run_id = {quoting.text(old.id)}", RunOptions)
         later = runs.summaries(past, 1, resumed_from_run_id=old.id)
     flag = scope.environment.flag

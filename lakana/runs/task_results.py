@@ -7,6 +7,7 @@ import msgspec
 
 from lakana import clock, names
 from lakana.attempts import Attempt, Execution
+from lakana.checks import recording
 from lakana.checks.verdicts import CheckEvaluation, Sifted
 from lakana.errors import Conflict
 from lakana.history import events, runs
@@ -95,7 +96,16 @@ def _record(
     attempt.watchdog.check()  # an abandoned attempt that wakes later publishes nothing
     task = lifecycle.set_task(transaction, claim, attempt.step, _task(result, applied))
     for evaluation in result.evaluations:
-        _record_evaluation(transaction, attempt, evaluation, task, applied)
+        rollback = applied.rollback if applied else None
+        is_published = bool(applied and not rollback)
+        recording.record(
+            transaction,
+            evaluation,
+            claim.run.id,
+            task.table_id,
+            rollback,
+            is_published=is_published,
+        )
     if result.evaluations and not result.writes:
         _note_as_checked(transaction, result)
     events.count_reads(transaction, claim.run.actor.name, attempt.reads, attempt.step.asset)
@@ -150,48 +160,3 @@ def _task(result: TaskResult, applied: AppliedUpdate | None) -> TaskEntry:
 
 def _sum(earlier: int | None, own: int | None) -> int | None:
     return own if earlier is None else earlier + (own or 0)
-
-
-def _record_evaluation(
-    transaction: Transaction,
-    attempt: Attempt,
-    evaluation: CheckEvaluation,
-    task: TaskEntry,
-    applied: AppliedUpdate | None,
-) -> None:
-    check = evaluation.check
-    about = {
-        "run_id": attempt.execution.run.id,
-        "table_name": attempt.step.asset,
-        "table_id": task.table_id,
-        "check_name": check.name,
-    }
-    transaction.record(
-        "check_results",
-        **about,
-        path=check.path,
-        on_failure=check.on_failure,
-        outcome=evaluation.outcome,
-        failing_rows=evaluation.failing_rows,
-        error=evaluation.error,
-        rollback_outcome=applied.rollback if applied and evaluation.stops_the_task else None,
-        policy_note=evaluation.policy_note,
-        note=evaluation.note,
-        snapshots=msgspec.json.encode(evaluation.snapshots).decode()
-        if evaluation.failing_rows
-        else None,
-        finished_at=evaluation.finished_at,
-        value=evaluation.value,
-        expected=evaluation.expected,
-        description=None if evaluation.outcome is Outcome.PASSED else check.description,
-    )
-    if evaluation.metric:
-        published = bool(applied and not applied.rollback)
-        transaction.record(
-            "metrics",
-            **about,
-            **evaluation.metric,
-            published=published,
-            accepted=False,
-            recorded_at=evaluation.finished_at,
-        )

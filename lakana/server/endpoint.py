@@ -24,6 +24,7 @@ STATUSES = {
     errors.PermissionDenied.__name__: 403,
     errors.NotFound.__name__: 404,
     errors.Conflict.__name__: 409,
+    errors.CheckFailed.__name__: 409,
     errors.TooLarge.__name__: 413,
     errors.ValidationError.__name__: 422,
     errors.QueryFailed.__name__: 422,

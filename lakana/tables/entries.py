@@ -25,6 +25,7 @@ class Mark(Stored, frozen=True):
     run_id: str
     repository: str
     check: str | None = None
+    by_guard: bool = False
 
 
 class InputVersion(Stored, frozen=True, array_like=True):
@@ -114,6 +115,15 @@ class TableEntry(Stored, frozen=True):
         return TableState.KEPT if self.kept else TableState.PUBLISHED
 
     @property
+    def is_vacant(self) -> bool:
+        """It only holds the rows of a blocked first write, so the next writer finds no table."""
+        return bool(self.not_published and self.not_published.by_guard)
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(self.snapshot_id is not None or self.view or self.external)
+
+    @property
     def version(self) -> tuple[object, ...]:
         """Equal for two entries just when a reader of either gets the same."""
         definition = self.view.query.text if self.view else self.external or self.artifact
@@ -132,7 +142,8 @@ class TableEntry(Stored, frozen=True):
             return f"{self.name} is not published: run {mark.run_id} failed. Build it again."
         check = f"{self.name}/{mark.check}"
         if self.not_published:
-            said = f"{self.name} is not published: its first build failed"
+            first = "write" if mark.by_guard else "build"
+            said = f"{self.name} is not published: its first {first} failed"
         else:
             said = f"{self.name} is kept, so no task may read it: it failed"
         return (

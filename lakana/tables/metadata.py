@@ -157,6 +157,14 @@ class Metadata(msgspec.Struct, frozen=True, rename="kebab"):
         logged = any(entry.snapshot_id == snapshot.snapshot_id for entry in self.snapshot_log)
         return logged or snapshot.snapshot_id == self.current_snapshot_id
 
+    def heads_since(self, earlier: "Metadata") -> list[Snapshot]:
+        """The new snapshots, but for those that were only a step on the way to another."""
+        known = {snapshot.snapshot_id for snapshot in earlier.snapshots}
+        new = [snapshot for snapshot in self.snapshots if snapshot.snapshot_id not in known]
+        named = {self.current_snapshot_id, *(ref.snapshot_id for ref in self.refs.values())}
+        steps = {snapshot.parent_snapshot_id for snapshot in new} - named
+        return [snapshot for snapshot in new if snapshot.snapshot_id not in steps]
+
     def published_at(self, millis: int) -> Snapshot | None:
         earlier = [entry for entry in self.snapshot_log if entry.timestamp_ms <= millis]
         return self.snapshot(earlier[-1].snapshot_id) if earlier else None

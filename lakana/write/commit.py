@@ -1,8 +1,10 @@
 """The one commit by which any table changes. Failing data is committed only as a tag."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,11 +15,12 @@ from lakana.access.scope import Scope
 from lakana.checks.verdicts import Verdict
 from lakana.engines import writing
 from lakana.engines.duck import Engine
-from lakana.errors import Unavailable
+from lakana.errors import CheckFailed, Unavailable
 from lakana.history import events
+from lakana.history.deployments import DEPLOYMENTS, Deployment
 from lakana.history.events import Event
 from lakana.lake.lake import Environment
-from lakana.lake.state import Transaction
+from lakana.lake.state import State, Transaction
 from lakana.results.access import Action
 from lakana.results.runs import RollbackOutcome
 from lakana.results.tables import TableKind
@@ -25,7 +28,9 @@ from lakana.tables import entries, staging
 from lakana.tables.entries import TABLES, Mark, Provenance, TableEntry
 from lakana.tables.metadata import RUN_ID
 from lakana.tables.staging import CommitConflict
-from lakana.write.updates import DefinitionUpdate, RowsUpdate, TableUpdate, Target
+from lakana.write import guard as guards
+from lakana.write.guard import Audit, Guard
+from lakana.write.updates import DefinitionUpdate, Removal, RowsUpdate, TableUpdate, Target
 
 T = TypeVar("T")
 _REBASES = 50
@@ -50,6 +55,11 @@ class Write:
     precedes_appends: bool = False
     """Rows appended by hand meanwhile may stay, as if they had come just after this write."""
 
+    @property
+    def project(self) -> str | None:
+        """The key of the project whose run checked it. The library's writes have an event."""
+        return names.key(self.mark.repository) if self.mark and not self.event else None
+
 
 @dataclass(frozen=True)
 class AppliedUpdate:
@@ -60,6 +70,10 @@ class AppliedUpdate:
     rollback: RollbackOutcome | None = None
     files: Mapping[str, bytes] = field(default_factory=dict)
     saves_rows: bool = False
+    update: TableUpdate | None = None
+    """As it is published, on top of whatever came meanwhile."""
+    audits: Sequence[Audit] = ()
+    """What the guard found in the table."""
 
 
 class _Moved(Exception):
@@ -76,14 +90,43 @@ def commit(
 
     The caller's rights are those of this moment, not of when the work began. `engine` has the
     local copies of data files that are bound for S3. Raises `CommitConflict` if a write no longer
-    fits its table and must be made again.
+    fits its table and must be made again, and `CheckFailed` if the guard blocks one.
     """
-    log, saved, copies = scope.environment.log, set[str](), engine.copies if engine else {}
     if writes and not scope.caller.actor.holds_storage:
         scope = scope.acting_as(scope.caller.actor, scope.environment.lake.refresh())
+    with ExitStack() as stack:
+        return _commit(Guard(scope, stack, engine), writes, also)
+
+
+def _commit(
+    guard: Guard, writes: Sequence[Write], also: Callable[[Transaction, Sequence[AppliedUpdate]], T]
+) -> T:
+    scope, saved = guard.scope, set[str]()
+    log, engine = scope.environment.log, guard.given_engine
+    copies = engine.copies if engine else {}
+
+    def decide(
+        guarding: Sequence[Deployment],
+        applied: Sequence[AppliedUpdate],
+        audits: Sequence[Audit],
+        transaction: Transaction,
+    ) -> T:
+        if _guarding(transaction.state) != guarding:
+            raise _Moved
+        result, now = also(transaction, applied), scope.at(transaction.state)
+        guards.record(transaction, audits)
+        for write, each in zip(writes, applied, strict=True):
+            _put(transaction, now, write, each)
+        return result
+
     for _ in range(_REBASES):
         state = log.state
-        applied = [_apply(w, entries.lookup(state, w.update.target.name)) for w in writes]
+        guarding = _guarding(state)
+        applied = [_applied_in(state, write, guarding) for write in writes]
+        audits = _audits(guard, state, writes, applied)
+        if any(audit.verdict is Verdict.WITHHOLD for audit in audits):
+            raise _blocked(guard, writes, applied, audits)
+        applied = [_as_audited(each, audits) for each in applied]
         files: dict[str, bytes | Path] = {}
         for write, each in zip(writes, applied, strict=True):
             files |= writing.local_files(write.update.added if each.saves_rows else (), copies)
@@ -96,18 +139,67 @@ def commit(
                 raise
             applied = [AppliedUpdate(a.before, a.before, RollbackOutcome.FAILED) for a in applied]
 
-        def decide(transaction: Transaction, applied: list[AppliedUpdate] = applied) -> T:
-            result, now = also(transaction, applied), scope.at(transaction.state)
-            for write, each in zip(writes, applied, strict=True):
-                _put(transaction, now, write, each)
-            return result
-
         with suppress(_Moved):
-            result = log.commit(decide)
+            result = log.commit(partial(decide, guarding, applied, audits))
             if engine:
                 engine.uploaded({f.path: f.size for write in writes for f in write.update.added})
             return result
     raise CommitConflict(f"Others keep writing {writes[0].update.target.name}. Try again later.")
+
+
+def _guarding(state: State) -> list[Deployment]:
+    return [deployment for deployment in state.all(DEPLOYMENTS) if deployment.guarded]
+
+
+def _audits(
+    guard: Guard, state: State, writes: Sequence[Write], applied: Sequence[AppliedUpdate]
+) -> list[Audit]:
+    """A project's own run has checked what it writes, and maintenance adds no row."""
+    found: list[Audit] = []
+    for deployment in () if guard.scope.skips_checks else _guarding(state):
+        updates = [
+            each.update
+            for write, each in zip(writes, applied, strict=True)
+            if each.update
+            and write.action is not Action.MAINTAIN_TABLE
+            and write.project != names.key(deployment.repository)
+        ]
+        found += guard.audits(guard.scope.at(state), deployment, updates) if updates else ()
+    return found
+
+
+def _as_audited(applied: AppliedUpdate, audits: Sequence[Audit]) -> AppliedUpdate:
+    after = applied.after
+    own = [audit for audit in audits if after and audit.table.name == after.name]
+    if not after or not own:
+        return applied
+    for audit in own:
+        if audit.is_owner:
+            kept = audit.mark if audit.verdict is Verdict.PUBLISH_AS_KEPT else None
+            after = replace(after, kept=kept)
+    return dataclasses.replace(applied, after=replace(after, unchecked=False), audits=own)
+
+
+def _blocked(
+    guard: Guard, writes: Sequence[Write], applied: Sequence[AppliedUpdate], audits: Sequence[Audit]
+) -> CheckFailed:
+    """Commit the results, with the failing states as tags, and give the error to raise."""
+    cause = next(audit for audit in audits if audit.verdict is Verdict.WITHHOLD)
+    withheld, saved = [], dict[str, int | None]()
+    for write, each in zip(writes, applied, strict=True):
+        seen = cause.seen.get(names.key(write.update.target.name))
+        if not each.update or not seen:
+            continue
+        target = each.update.target
+        if rows := guard.evidence(each.update, seen):
+            withheld.append(Write(rows, Verdict.WITHHOLD, cause.mark, action=write.action))
+            saved[target.entry.id] = rows.change.snapshot_id
+        elif target.is_new or not target.metadata.snapshot(seen.entry.snapshot_id):
+            saved[target.entry.id] = None
+    refusal = guards.refusal(guard.scope, cause, has_rows=saved.get(cause.table.id, 0) is not None)
+    saving = Guard(guard.scope, guard.stack, guard.engine)
+    _commit(saving, withheld, lambda t, _: guards.record(t, audits, refusal, saved))
+    return refusal
 
 
 def _put(transaction: Transaction, scope: Scope, write: Write, applied: AppliedUpdate) -> None:
@@ -118,14 +210,22 @@ def _put(transaction: Transaction, scope: Scope, write: Write, applied: AppliedU
         scope.rights.require_write(target.name)
     if entries.lookup(scope.state, target.name) != applied.before:
         raise _Moved
-    if after and after != applied.before:
+    if scope.skips_checks and not isinstance(write.update, Removal):
+        scope.rights.require(Action.ADMIN, target.name)
+        events.audit(transaction, Event.CHECKS_SKIPPED, scope.caller.name, target.name)
+    if isinstance(write.update, Removal):
+        transaction.delete(TABLES, names.key(target.name))
+    elif after and after != applied.before:
         if applied.files or after.artifact:
             staging.require_intact(scope.state, target.stage)
         transaction.put(TABLES, names.key(target.name), after)
     who, details = scope.caller.name, write.details
+    if after and applied.audits and after.kept != target.entry.kept:
+        marking = Event.TABLE_KEPT if after.kept else Event.TABLE_KEPT_CLEARED
+        events.audit(transaction, marking, who, target.name, run_id=applied.audits[0].run.id)
     if write.event:
-        snapshot_id = after and after.snapshot_id
-        events.audit(transaction, write.event, who, target.name, snapshot_id=snapshot_id, **details)
+        made = {"snapshot_id": after.snapshot_id} if after else {}
+        events.audit(transaction, write.event, who, target.name, **made, **details)
     elif write.mark and not _is_quarantine(target) and (event := _event(write.verdict, applied)):
         about = {"run_id": write.mark.run_id, "check": write.mark.check}
         events.audit(
@@ -159,6 +259,16 @@ def _save(
         raise
 
 
+def _applied_in(state: State, write: Write, guarding: Sequence[Deployment]) -> AppliedUpdate:
+    target = write.update.target
+    now = entries.lookup(state, target.name)
+    if write.precedes_appends and any(names.key(target.name) in d.guarded for d in guarding):
+        write = dataclasses.replace(write, precedes_appends=False)  # no check saw the two together
+    if target.is_new and now and now.is_vacant:
+        return dataclasses.replace(_apply(write, None), before=now)
+    return _apply(write, now)
+
+
 def _apply(write: Write, now: TableEntry | None) -> AppliedUpdate:
     """The write applied to the table as it stands now, which may not be as it began."""
     update, began = write.update, write.update.target
@@ -173,11 +283,14 @@ def _apply(write: Write, now: TableEntry | None) -> AppliedUpdate:
         rows_moved = False
     if not is_same_table or (target is not began and not update.fits(target, rows_moved)):
         raise CommitConflict(f"{began.name} was changed by someone else meanwhile. Try again.")
+    if isinstance(update, Removal):
+        return AppliedUpdate(now, None)
     after, files = update.applied_to(target, {RUN_ID: write.mark.run_id} if write.mark else {})
     after = _marked(after, target.entry, write)
     if is_passed:  # no check has seen the appended rows
         after = replace(after, unchecked=True, provenance=None)
-    return AppliedUpdate(now, after, None, files, saves_rows=True)
+    rebased = update if target is began else dataclasses.replace(update, target=target)
+    return AppliedUpdate(now, after, None, files, saves_rows=True, update=rebased)
 
 
 def _precedes(write: Write, now: Target) -> bool:

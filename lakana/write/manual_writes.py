@@ -1,9 +1,10 @@
-"""Changes to a table by hand: no checks run, and each is audited."""
+"""Changes to a table by hand. Each is audited, and only a guarded table's checks run."""
 
 import random
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeVar
 
 from msgspec.structs import asdict
 
@@ -18,14 +19,15 @@ from lakana.lake.state import Transaction
 from lakana.results.access import Action
 from lakana.results.tables import Written
 from lakana.tables import staging
-from lakana.tables.entries import TABLES, TableEntry
+from lakana.tables.entries import TableEntry
 from lakana.tables.staging import CommitConflict
 from lakana.write.commit import AppliedUpdate, Write, commit
-from lakana.write.updates import MetadataUpdate, TableUpdate, Target
+from lakana.write.updates import MetadataUpdate, Removal, TableUpdate, Target
 
 Stage = Callable[[Scope, Target], tuple[TableUpdate, Sequence[TableEntry]]]
 """Stages the table's next state, and gives the tables that it read for that."""
 
+T = TypeVar("T")
 _TRIES = 20
 
 
@@ -39,24 +41,58 @@ def apply(
     **details: object,
 ) -> Written:
     """Stage and commit, and do both again if someone else's commit comes between."""
-    environment = scope.environment
-    for attempt in range(1, _TRIES + 1):
-        try:
+    return apply_all(scope, [(name, stage, event)], engine=engine, **details)[0]
+
+
+def apply_all(
+    scope: Scope,
+    stages: Sequence[tuple[str, Stage, Event]],
+    *,
+    engine: Engine | None = None,
+    **details: object,
+) -> list[Written]:
+    """As `apply`, for several tables in one commit."""
+
+    def attempt(scope: Scope) -> list[Written]:
+        writes, reads = [], list[TableEntry]()
+        for name, stage, event in stages:
             staged, read = _staged(scope, name, stage)
-            write = Write(staged, event=event, details={"rows": staged.rows_written, **details})
-            entry = commit(scope, [write], partial(_record, scope, read), engine)
+            about = {"rows": staged.rows_written, **details}
+            writes.append(Write(staged, event=event, details=about))
+            reads += read
+        applied = commit(scope, writes, partial(_record, scope, reads), engine)
+        return [
+            written(scope, each, write.update.rows_written)
+            for write, each in zip(writes, applied, strict=True)
+        ]
+
+    return retrying(scope, attempt)
+
+
+def retrying(scope: Scope, attempt: Callable[[Scope], T]) -> T:
+    """Make a write, again if someone else's commit comes between."""
+    environment = scope.environment
+    for number in range(1, _TRIES + 1):
+        try:
+            result = attempt(scope)
             break
         except (CommitConflict, storage.Missing):
-            time.sleep(random.uniform(0, 0.02 * attempt))
+            time.sleep(random.uniform(0, 0.02 * number))
             position, scope = scope.state.position, scope.refreshed()
-            if attempt == _TRIES or position == scope.state.position:
+            if number == _TRIES or position == scope.state.position:
                 raise
     fold.fold_if_due(environment.lake, environment.log, scope.settings)
+    return result
+
+
+def written(scope: Scope, applied: AppliedUpdate, rows: int | None) -> Written:
+    entry = applied.after
+    assert entry
     return Written(
         **asdict(descriptions.summary(scope, entry)),
         columns=entry.columns(),
-        rows_written=staged.rows_written,
-        warnings=_warnings(scope, entry),
+        rows_written=rows,
+        warnings=_warnings(scope, entry, applied),
     )
 
 
@@ -76,15 +112,18 @@ def restore(scope: Scope, name: str, snapshot_id: int) -> Written:
 
 def delete(scope: Scope, name: str) -> TableEntry:
     """Only the pointer goes. Maintenance removes the files once nothing else needs them."""
-    scope.table(name, Action.DROP_TABLE)
 
-    def decide(transaction: Transaction) -> TableEntry:
-        entry = scope.at(transaction.state).table(name, Action.DROP_TABLE)
-        transaction.delete(TABLES, names.key(name))
-        events.audit(transaction, Event.TABLE_DELETED, scope.caller.name, entry.name, uuid=entry.id)
+    def attempt(scope: Scope) -> TableEntry:
+        entry = scope.table(name, Action.DROP_TABLE)
+        commit(scope, [removal(scope, entry, uuid=entry.id)], lambda *_: None)
         return entry
 
-    return scope.environment.log.commit(decide)
+    return retrying(scope, attempt)
+
+
+def removal(scope: Scope, entry: TableEntry, **details: object) -> Write:
+    update = Removal(Target(scope.environment, "", entry, is_new=False))
+    return Write(update, event=Event.TABLE_DELETED, details=details, action=Action.DROP_TABLE)
 
 
 def _staged(scope: Scope, name: str, stage: Stage) -> tuple[TableUpdate, Sequence[TableEntry]]:
@@ -101,15 +140,16 @@ def _record(
     read: Sequence[TableEntry],
     transaction: Transaction,
     applied: Sequence[AppliedUpdate],
-) -> TableEntry:
+) -> Sequence[AppliedUpdate]:
     events.count_reads(transaction, scope.caller.name, read)
-    assert applied[0].after
-    return applied[0].after
+    return applied
 
 
-def _warnings(scope: Scope, entry: TableEntry) -> tuple[str, ...]:
+def _warnings(scope: Scope, entry: TableEntry, applied: AppliedUpdate) -> tuple[str, ...]:
     owner = deployments.owners(scope.state).get(names.key(entry.name))
     unchecked = (
         f"The project {owner} builds {entry.name}, and its checks did not run on this write."
     )
-    return tuple(filter(None, (owner and unchecked, entry.state_message(scope.environment))))
+    found = [finding for audit in applied.audits for finding in audit.findings]
+    found += [unchecked] if owner and not applied.audits else []
+    return tuple(filter(None, (*found, entry.state_message(scope.environment))))

@@ -1,7 +1,7 @@
 """A table about to be written, and its next state while nothing points to it."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum, auto
 from functools import cached_property
@@ -12,6 +12,7 @@ from lakana import names, storage
 from lakana.access.scope import Scope
 from lakana.errors import Conflict, LakanaError
 from lakana.lake.lake import Environment
+from lakana.results.access import Action
 from lakana.results.runs import RefreshMode
 from lakana.results.tables import TableKind
 from lakana.tables import entries, metadata, scan
@@ -38,6 +39,9 @@ class Target:
         if entry is None:
             names.check_new_table(name)
         scope.rights.require_write(name)
+        if scope.skips_checks:
+            scope.rights.require(Action.ADMIN, name)
+        entry = None if entry and entry.is_vacant else entry
         if entry and entry.kind is TableKind.EXTERNAL:
             raise Conflict(
                 f"{entry.name} is an external table, which Lakana never changes. "
@@ -146,6 +150,21 @@ class TableUpdate:
         """The table as it would be published."""
         return TableVersion(self._unmarked, self.target.existing)
 
+    @property
+    def entry(self) -> TableEntry | None:
+        """Enough of its next entry to tell a view from a table, with no file read."""
+        return self.target.entry
+
+    @property
+    def shows_rows(self) -> bool:
+        """Whether a reader of the table's name would get rows that no reader of it got before."""
+        return self.target.is_new and self.version.entry.has_rows
+
+    @property
+    def branches(self) -> Sequence[TableVersion]:
+        """The other new states that it would let another engine read."""
+        return ()
+
     def fits(self, now: Target, rows_moved: bool) -> bool:
         """Whether what was checked is still what would be published, on top of a newer entry."""
         return not rows_moved
@@ -187,6 +206,14 @@ class RowsUpdate(TableUpdate):
     @property
     def keeps_rows(self) -> bool:
         return self.change.keeps_rows
+
+    @property
+    def entry(self) -> TableEntry:
+        return replace(self._unmarked, view=None)
+
+    @property
+    def shows_rows(self) -> bool:
+        return not self.keeps_rows
 
     @cached_property
     def version(self) -> TableVersion:
@@ -247,6 +274,31 @@ class MetadataUpdate(TableUpdate):
 
     metadata: Metadata
 
+    @property
+    def entry(self) -> TableEntry:
+        return self._unmarked.pointing_to(self.target.entry.metadata_location or "", self.metadata)
+
+    @cached_property
+    def version(self) -> TableVersion:
+        return TableVersion(self.entry, scan.scan_of(self.target.name, self.metadata))
+
+    @property
+    def shows_rows(self) -> bool:
+        before, after = self.target.metadata, self.metadata
+        if not after.current:
+            return bool(before.current)
+        is_same = before.current and before.current.manifest_list == after.current.manifest_list
+        return not is_same or before.schema() != after.schema()
+
+    @property
+    def branches(self) -> Sequence[TableVersion]:
+        table, name = self.metadata, self.target.name
+        return [
+            TableVersion(self.entry.at(head), scan.scan_of(name, table, head))
+            for head in table.heads_since(self.target.metadata)
+            if head != table.current
+        ]
+
     def fits(self, now: Target, rows_moved: bool) -> bool:
         return False
 
@@ -262,7 +314,15 @@ class DefinitionUpdate(TableUpdate):
 
     @cached_property
     def version(self) -> TableVersion:
-        return TableVersion(self._defined(self._unmarked))
+        return TableVersion(self.entry)
+
+    @property
+    def entry(self) -> TableEntry:
+        return self._defined(self._unmarked)
+
+    @property
+    def shows_rows(self) -> bool:
+        return self.entry.has_rows
 
     def fits(self, now: Target, rows_moved: bool) -> bool:
         return isinstance(self.definition, View)
@@ -275,6 +335,18 @@ class DefinitionUpdate(TableUpdate):
         description = self.properties.get("comment", entry.description)
         bare = TableEntry(entry.name, entry.id, kind, description=description, kept=entry.kept)
         return replace(bare, **{kind.lower(): self.definition})
+
+
+@dataclass(frozen=True)
+class Removal(TableUpdate):
+    """The end of a table under its name. It holds only if the entry has not changed."""
+
+    @property
+    def entry(self) -> None:
+        return None
+
+    def fits(self, now: Target, rows_moved: bool) -> bool:
+        return False
 
 
 _KINDS = {View: TableKind.VIEW, External: TableKind.EXTERNAL, ArtifactVersion: TableKind.ARTIFACT}

@@ -5,7 +5,7 @@ CREATE TABLE runs (
     project_version_id VARCHAR,  -- The deployed version that ran. NULL for an audit by the library.
     commit_sha VARCHAR,          -- The version's git commit. NULL for a working tree.
     status VARCHAR,              -- queued, running, succeeded, failed or cancelled.
-    trigger VARCHAR,             -- manual, schedule, check (`check run`) or library.
+    trigger VARCHAR,             -- manual, schedule, check (`check run`), library or write.
     job VARCHAR,                 -- The job that it is a run of.
     triggered_by VARCHAR,        -- Who started it.
     run_as VARCHAR,              -- Whose rights it had.

@@ -192,7 +192,9 @@ class Service:
                     except pa.ArrowException as error:
                         raise QueryFailed(str(error)) from error
 
-    def _write(self, name: str, mode: str, part: str, rows: int) -> Written:
+    def _write(self, name: str, mode: str, part: str, rows: int, no_checks: bool) -> Written:
+        if no_checks:
+            raise PermissionDenied("A task's rows are always checked. Leave out no_checks.")
         if names.key(name) != self.attempt.key or self.job["is_artifact"]:
             own = "no table" if self.job["is_artifact"] else f"only {self.target.name}"
             refusal = PermissionDenied(
