@@ -1,5 +1,6 @@
 """`client.tables`: looking at tables, and writing them by hand."""
 
+import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from lakana import names
 from lakana.access import choices
+from lakana.access.scope import Scope
 from lakana.client.operation import IN_ENVIRONMENT, TABLE, Resource, operation
 from lakana.errors import ValidationError
 from lakana.inspect import descriptions
@@ -101,25 +103,39 @@ class Tables(Resource):
 
     @operation("POST", TABLE + "/external")
     def create_external(
-        self, environment: str | None, name: str, *, location: str, format: str
+        self,
+        environment: str | None,
+        name: str,
+        *,
+        location: str,
+        format: str,
+        no_checks: bool = False,
     ) -> Written:
         """Register data that Lakana reads where it lies, and never changes or deletes."""
         from lakana.write import external_tables
 
-        scope = self._connection.scope(environment, may_be_new=True)
+        scope = self._writing(environment, no_checks)
         return external_tables.register(scope, name, location, format)
 
-    def replace(self, environment: str | None, name: str, frame: Any) -> Written:
+    def replace(
+        self, environment: str | None, name: str, frame: Any, *, no_checks: bool = False
+    ) -> Written:
         """Make the rows of an Arrow table or reader, or a Polars or pandas frame, the table's."""
         from lakana.engines import frames
 
-        return self._write_rows(environment, name, frames.as_arrow(frame), WriteMode.REPLACE)
+        return self._write_rows(
+            environment, name, frames.as_arrow(frame), WriteMode.REPLACE, no_checks
+        )
 
-    def append(self, environment: str | None, name: str, frame: Any) -> Written:
+    def append(
+        self, environment: str | None, name: str, frame: Any, *, no_checks: bool = False
+    ) -> Written:
         """Add a frame's rows to the table, which is created if need be."""
         from lakana.engines import frames
 
-        return self._write_rows(environment, name, frames.as_arrow(frame), WriteMode.APPEND)
+        return self._write_rows(
+            environment, name, frames.as_arrow(frame), WriteMode.APPEND, no_checks
+        )
 
     def load(
         self,
@@ -138,6 +154,7 @@ class Tables(Resource):
         quote: str | None = None,
         types: Mapping[str, str] | None = None,
         sheet: str | None = None,
+        no_checks: bool = False,
     ) -> Written:
         """Write the rows of CSV, TSV, JSON, JSON Lines, Parquet or Excel files, local or on S3."""
         from lakana.formats.options import LoadOptions
@@ -161,7 +178,7 @@ class Tables(Resource):
         with Scratch() as folder:
             paths = [Path(inputs.fetched(label, Path(folder))) for label in labels]
             _require_each_once(paths, labels)
-            return self._load(environment, name, paths, labels, _mode(mode), options)
+            return self._load(environment, name, paths, labels, _mode(mode), options, no_checks)
 
     @operation("POST", TABLE + "/query")
     def write_query(
@@ -172,29 +189,48 @@ class Tables(Resource):
         *,
         mode: WriteMode = WriteMode.CREATE,
         timeout: float | None = None,
+        no_checks: bool = False,
     ) -> Written:
         """Write a query's rows to the table or, with the mode `view`, store the query."""
         from lakana.write import loading
 
         with patience.within(timeout):
-            scope = self._connection.scope(environment, may_be_new=True)
+            scope = self._writing(environment, no_checks)
         return loading.from_query(scope, name, query, _mode(mode), timeout)
 
     @operation("POST", IN_ENVIRONMENT + "/statements")
     def execute(
-        self, environment: str | None, statement: str, *, timeout: float | None = None
+        self,
+        environment: str | None,
+        statement: str,
+        *,
+        timeout: float | None = None,
+        no_checks: bool = False,
     ) -> Modified:
         """Run one INSERT, UPDATE, DELETE or MERGE, as one snapshot of its table."""
         from lakana.write import statements
 
-        return statements.execute(self._connection.scope(environment), statement, timeout)
+        return statements.execute(self._writing(environment, no_checks), statement, timeout)
 
     @operation("POST", TABLE + "/restore")
-    def restore(self, environment: str | None, name: str, snapshot_id: int) -> Written:
+    def restore(
+        self, environment: str | None, name: str, snapshot_id: int, *, no_checks: bool = False
+    ) -> Written:
         """Make an earlier published snapshot the current one."""
         from lakana.write import manual_writes
 
-        return manual_writes.restore(self._connection.scope(environment), name, snapshot_id)
+        return manual_writes.restore(
+            self._writing(environment, no_checks, may_be_new=False), name, snapshot_id
+        )
+
+    @operation("POST", TABLE + "/rename")
+    def rename(
+        self, environment: str | None, name: str, new_name: str, *, no_checks: bool = False
+    ) -> Written:
+        """Give the table another name. It keeps its snapshots, grants, policies and history."""
+        from lakana.write import table_names
+
+        return table_names.rename(self._writing(environment, no_checks), name, new_name)
 
     @operation("DELETE", TABLE)
     def delete(self, environment: str | None, name: str) -> TableSummary:
@@ -208,14 +244,17 @@ class Tables(Resource):
 
     @operation("POST", TABLE + "/rows")
     def _write_rows(
-        self, environment: str | None, name: str, rows: "pa.RecordBatchReader", mode: WriteMode
+        self,
+        environment: str | None,
+        name: str,
+        rows: "pa.RecordBatchReader",
+        mode: WriteMode,
+        no_checks: bool = False,
     ) -> Written:
         """Write a stream of Arrow batches to the table."""
         from lakana.write import loading
 
-        return loading.from_arrow(
-            self._connection.scope(environment, may_be_new=True), name, rows, mode
-        )
+        return loading.from_arrow(self._writing(environment, no_checks), name, rows, mode)
 
     @operation("POST", TABLE + "/files")
     def _load(
@@ -226,15 +265,22 @@ class Tables(Resource):
         labels: Sequence[str],
         mode: WriteMode,
         options: "LoadOptions",
+        no_checks: bool = False,
     ) -> Written:
         """Write the rows of uploaded files to the table."""
         from lakana.write import loading
 
-        scope = self._connection.scope(environment, may_be_new=True)
+        scope = self._writing(environment, no_checks)
         if not files or len(files) != len(labels):
             raise ValidationError("Give at least one file, and one label for each.")
         labelled = dict(zip(map(str, files), labels, strict=True))
         return loading.from_files(scope, name, labelled, mode, options)
+
+    def _writing(
+        self, environment: str | None, no_checks: bool, *, may_be_new: bool = True
+    ) -> Scope:
+        scope = self._connection.scope(environment, may_be_new=may_be_new)
+        return dataclasses.replace(scope, skips_checks=no_checks)
 
 
 def _mode(given: str) -> WriteMode:

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from lakana import names
 from lakana.cli import terminal
 from lakana.cli.invocation import Invocation
-from lakana.cli.options import valued, whole
+from lakana.cli.options import NoChecks, valued, whole
 from lakana.cli.tree import App
 from lakana.results.tables import TableKind, WriteMode, Written
 
@@ -56,6 +56,7 @@ def load(
         valued("COLUMN=TYPE", "A column's type, such as version=VARCHAR. May be repeated."),
     ] = None,
     sheet: Annotated[str | None, valued("NAME", "The sheet, if a workbook has several.")] = None,
+    no_checks: NoChecks = False,
 ) -> None:
     reading = {name: value for name, value in call.params.items() if name not in ("table", "files")}
     pairs = [given.rpartition("=") for given in reading.pop("type") or ()]
@@ -90,6 +91,7 @@ def create_external(
     format: Annotated[
         Literal["iceberg", "parquet", "csv", "json"], Option(help="What lies there.")
     ],
+    no_checks: NoChecks = False,
 ) -> None:
     """Register data that Lakana reads where it lies.
 
@@ -99,7 +101,7 @@ def create_external(
     if location and not re.match(r"[A-Za-z][\w+.-]+:/", location):
         location = os.path.abspath(os.path.expanduser(location))
     written = call.client.tables.create_external(
-        call.environment, table, location=location, format=format
+        call.environment, table, location=location, format=format, no_checks=no_checks
     )
     columns = names.counted(len(written.columns), "column")
     report_write(call, written, f"Registered {written.name}, with {columns}.")

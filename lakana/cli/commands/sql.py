@@ -8,7 +8,7 @@ from typer import Option
 from lakana import names, settings
 from lakana.cli.commands.loading import report_write
 from lakana.cli.invocation import Invocation
-from lakana.cli.options import Format, MaxRows, Out, Spreadsheet, Timeout, valued
+from lakana.cli.options import Format, MaxRows, NoChecks, Out, Spreadsheet, Timeout, valued
 from lakana.cli.rows import Destination
 from lakana.cli.tree import App
 from lakana.errors import TooLarge, ValidationError
@@ -34,6 +34,7 @@ def sql(
     write: Annotated[
         bool, Option("--write", help="Run one INSERT, UPDATE, DELETE or MERGE.")
     ] = False,
+    no_checks: NoChecks = False,
 ) -> None:
     """Query tables, export rows, or write a table with SQL.
 
@@ -45,6 +46,8 @@ def sql(
     if write and into is not None:
         call.fail("With --write, the statement names its table. Leave out --into.")
     if into is None and not write:
+        if no_checks:
+            call.fail("--no-checks is for a write. Give --into or --write too.")
         destination, text = Destination(call, out, format, spreadsheet, max_rows), _text(query)
         destination.send(
             lambda most: call.client.stream(text, call.environment, max_rows=most, timeout=timeout)
@@ -56,14 +59,21 @@ def sql(
             flag = "--write changes" if write else "--into writes the whole result to"
             call.fail(f"{flag} a table. Leave out --{name}.")
     if into is None:
-        done = call.client.tables.execute(call.environment, _text(query), timeout=timeout)
+        done = call.client.tables.execute(
+            call.environment, _text(query), timeout=timeout, no_checks=no_checks
+        )
         counts = (done.rows_inserted, done.rows_updated, done.rows_deleted)
         inserted, updated, deleted = (names.counted(count, "row") for count in counts)
         said = f"{done.name}: {inserted} inserted, {updated} updated, {deleted} deleted."
         report_write(call, done, said)
         return
     written = call.client.tables.write_query(
-        call.environment, into, _text(query), mode=mode or WriteMode.CREATE, timeout=timeout
+        call.environment,
+        into,
+        _text(query),
+        mode=mode or WriteMode.CREATE,
+        timeout=timeout,
+        no_checks=no_checks,
     )
     report_write(call, written)
 
