@@ -70,8 +70,7 @@ def with_values(query: Query, values: Mapping[str, parameters.Value]) -> Query:
     """The query with a constant in place of each of its parameters."""
     if not query.parameters:
         return query
-    constants = {name: parameters.constant(value) for name, value in values.items()}
-    text = parameters.filled(query.text, query.parameters, constants)
+    text = parameters.with_constants(Tokens(query.text, query.first_line), values)
     return _query(Tokens(text, query.first_line))
 
 

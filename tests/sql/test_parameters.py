@@ -2,10 +2,12 @@
 
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import pytest
 
 from lakana.sql import constants
+from lakana.sql.parameters import constant
 from lakana.sql.parse import parse_many, with_values
 
 
@@ -27,4 +29,13 @@ def test_a_value_keeps_its_type_and_is_a_filter_for_the_scan(value):
     ((found,),) = constants.evaluate(with_values(parsed("SELECT $a"), {"a": value}).text)
     assert (found, type(found)) == (value, type(value))
     (use,) = with_values(parsed("FROM s.t WHERE c >= $a"), {"a": value}).tables
-    assert constants.evaluate(f"SELECT {use.filters[0].values[0]}") == [(value,)]
+    assert constants.evaluate(f"SELECT {use.filters[0].values[0]} = {constant(value)}") == [(True,)]
+
+
+def test_a_moment_compares_as_itself_and_leaves_a_timestamp_column_unconverted():
+    noon = {"a": datetime(2026, 1, 2, 13, tzinfo=ZoneInfo("Europe/Berlin"))}
+    tests = "ts >= $a AND $a <= ts, ts < $a, ts < $a AT TIME ZONE 'Europe/Berlin'"
+    for kind in ("TIMESTAMP", "TIMESTAMPTZ"):
+        query = parsed(f"SELECT {tests} FROM (SELECT {kind} '2026-01-02 12:00' AS ts)")
+        assert constants.evaluate(with_values(query, noon).text) == [(True, False, True)]
+    assert "TIMESTAMPTZ" not in with_values(parsed("FROM s.t WHERE ts < $a"), noon).text
