@@ -103,6 +103,8 @@ class Attempt:
     """The task as the last part that it published left it."""
     sifted: dict[str, Sifted] = field(default_factory=dict)
     """What quarantine checks found in those parts."""
+    build_reason: str | None = None
+    reused_from: str | None = None
 
     @property
     def key(self) -> str:

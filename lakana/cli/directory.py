@@ -5,6 +5,8 @@ SECTIONS = {
         "init": ("starting", "Start a project, with a sample that builds at once."),
         "build": ("building", "Deploy the files on disk and run them."),
         "test": ("trying", "Run the unit tests of the files on disk."),
+        "preview": ("trying", "Show the rows that the files on disk would give a table."),
+        "try": ("trying", "Try the files on disk in a clone, and show what they would change."),
         "deploy": ("deploys", "Check the project and make it the current version."),
         "run": ("building", "Build the deployed project's tables."),
         "rollback": ("deploys", "Make an earlier version of the project current again."),

@@ -23,7 +23,7 @@ def follow(call: Invocation, start: Callable[..., Run], /, *args: Any, **request
 
     try:
         with display(36) as bars:
-            run = start(call.environment, *args, progress=_Tasks(bars), **request)
+            run = start(call.environment, *args, progress=Tasks(bars), **request)
     except Interrupted as interrupted:
         call.show(interrupted.run, lambda run: summary.show(call, run))
         raise typer.Exit(INTERRUPTED) from None
@@ -41,7 +41,7 @@ def display(width: int) -> "contextlib.AbstractContextManager[Bars | None]":
     return Bars(width)
 
 
-class _Tasks:
+class Tasks:
     def __init__(self, bars: "Bars | None") -> None:
         self.bars, self.failed = bars, 0
         self.seen: set[str] = set()

@@ -29,7 +29,9 @@ class Destination:
         format: str | None,
         spreadsheet: bool,
         max_rows: int | None,
+        flag: str = "--max-rows, or use --out",
     ) -> None:
+        """`flag` is what gives more rows."""
         from lakana.formats.export import format_of
 
         if out == Path("-"):
@@ -50,7 +52,7 @@ class Destination:
         if spreadsheet and format != "csv":
             call.fail("--spreadsheet is for CSV. Add --format csv, or --out FILE.csv.")
         self.call, self.out, self.format = call, out, format
-        self.spreadsheet, self.max_rows = spreadsheet, max_rows
+        self.spreadsheet, self.max_rows, self.flag = spreadsheet, max_rows, flag
 
     def send(self, read: Callable[[int | None], "pa.RecordBatchReader"]) -> None:
         """`read` starts the query, given the most rows that are wanted."""
@@ -58,7 +60,7 @@ class Destination:
 
         if self.format is None:
             most = SHOWN if self.max_rows is None else min(self.max_rows, sys.maxsize - 1)
-            _show(read(most + 1), most)
+            _show(read(most + 1), most, self.flag)
             return
         reader = read(self.max_rows)
         if self.out is not None:
@@ -90,7 +92,7 @@ class Destination:
                 shutil.copyfileobj(held, sys.stdout.buffer)
 
 
-def _show(reader: "pa.RecordBatchReader", most: int) -> None:
+def _show(reader: "pa.RecordBatchReader", most: int, flag: str) -> None:
     import pyarrow as pa
 
     from lakana.formats.export import preview
@@ -105,7 +107,7 @@ def _show(reader: "pa.RecordBatchReader", most: int) -> None:
     _draw(header, rows, right)
     if more:
         first = names.counted(most, "row")
-        terminal.say(f"The first {first}; there are more. Raise --max-rows, or use --out.")
+        terminal.say(f"The first {first}; there are more. Raise {flag}.")
     else:
         terminal.say(f"({names.counted(len(rows), 'row')})", colour="dim")
 

@@ -31,10 +31,13 @@ _WAITING = {
 
 
 def show(call: Invocation, run: Run) -> None:
+    with_reasons = any(call.params.get(flag) for flag in ("skip_unchanged", "reuse")) or any(
+        task.status is TaskStatus.SKIPPED or task.reused_from for task in run.tasks
+    )
     if run.tasks:
         layout.table(
             ["task", "status", "attempt", "duration", "rows", "note"],
-            [_row(run, task) for task in run.tasks],
+            [_row(run, task, with_reasons) for task in run.tasks],
             note=True,
         )
         terminal.say()
@@ -54,10 +57,12 @@ def show(call: Invocation, run: Run) -> None:
     _show_verdict(call, run)
 
 
-def _row(run: Run, task: Task) -> tuple[object, ...]:
+def _row(run: Run, task: Task, with_reason: bool) -> tuple[object, ...]:
     only_read = task.kind is TaskKind.SOURCE_CHECK and run.trigger is not Trigger.CHECK
     notes = [
         only_read and "only checked, not built by this run",
+        task.reused_from and f"reused from {task.reused_from}",
+        with_reason and task.kind is TaskKind.ASSET and not task.reused_from and task.build_reason,
         task.note,
         task.refresh_mode and _REFRESHED[task.refresh_mode].format(task.refresh_reason),
         task.rows_deleted and f"{names.counted(task.rows_deleted, 'row')} deleted",

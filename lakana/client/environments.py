@@ -9,7 +9,7 @@ from lakana.errors import Conflict
 from lakana.history import events
 from lakana.history.events import Event
 from lakana.history.runs import RUNS
-from lakana.lake.lake import ENVIRONMENTS, RETIRED, EnvironmentEntry, Lake
+from lakana.lake.lake import ENVIRONMENTS, EnvironmentEntry, Lake
 from lakana.lake.state import Transaction
 from lakana.results.access import Action
 from lakana.results.deploys import Environment
@@ -56,14 +56,19 @@ class Environments(Resource):
         else:
             from lakana.maintenance import cloning
 
-            cloning.clone(self._connection.scope(source), entry, register)
+            origin = self._connection.scope(source)
+            origin.rights.require(Action.ADMIN)
+            cloning.clone(origin, entry, register)
         return _described(lake, entry)
 
     @operation("DELETE", "/environments/{name}")
     def delete(self, name: str) -> Environment:
         """Delete the environment with all its tables. Maintenance removes the files."""
+        from lakana.maintenance import cloning
+
         scope = self._connection.scope(name)
-        scope.rights.require(Action.ADMIN)
+        if scope.environment.entry.tried_by != scope.caller.name:
+            scope.rights.require(Action.ADMIN)
         lake = scope.environment.lake
         if active := scope.state.all(RUNS):
             raise Conflict(
@@ -76,11 +81,7 @@ class Environments(Resource):
             if entry.protected:
                 command = f"lakana env unprotect {name}{lake.flag}"
                 raise Conflict(f"{name} is protected. First `{command}`.")
-            transaction.delete(ENVIRONMENTS, names.key(name))
-            transaction.put(RETIRED, entry.id, clock.now())
-            events.audit(
-                transaction, Event.ENVIRONMENT_DELETED, scope.caller.name, entry.name, id=entry.id
-            )
+            cloning.retire(transaction, entry, scope.caller.name)
             return entry
 
         return _described(lake, lake.log.commit(decide))

@@ -1,8 +1,9 @@
 """`client.projects`: deploying projects, and looking at what is deployed."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
@@ -18,10 +19,16 @@ from lakana.project.files import ProjectFiles, read_project
 from lakana.query import history
 from lakana.results.access import Action
 from lakana.results.deploys import Deploy, Deployment, PastDeploy, ProjectVersion
-from lakana.results.trials import UnitTestResult
+from lakana.results.runs import Task
+from lakana.results.trials import Trial, UnitTestResult
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 class Projects(Resource):
+    _progress: Callable[[Task], None] | None = None
+
     def deploy(
         self,
         environment: str | None,
@@ -53,6 +60,36 @@ class Projects(Resource):
         """Run the unit tests of the files on disk. They need no data and write nothing."""
         files = self._files(environment, directory, vars)
         return self._test(environment, files, listed(select), listed(exclude))
+
+    def preview(
+        self,
+        environment: str | None,
+        table: str,
+        directory: str | os.PathLike[str] | None = None,
+        *,
+        limit: int | None = None,
+        vars: Mapping[str, object] | None = None,
+    ) -> "pa.RecordBatchReader":
+        """The rows that the files on disk would give the table. Nothing is published."""
+        return self._preview(environment, self._files(environment, directory, vars), table, limit)
+
+    def try_change(
+        self,
+        against: str,
+        directory: str | os.PathLike[str] | None = None,
+        *,
+        keep: str | None = None,
+        full_refresh: bool = False,
+        vars: Mapping[str, object] | None = None,
+        progress: Callable[[Task], None] | None = None,
+    ) -> Trial:
+        """Build the files on disk in a clone of that environment, and compare its tables.
+
+        The clone is removed, unless `keep` names it. Through a server there is no `progress`.
+        """
+        trying = Projects(self._connection, self._transport)
+        trying._progress = progress
+        return trying._try(against, self._files(against, directory, vars), keep, full_refresh)
 
     def _files(
         self,
@@ -139,6 +176,31 @@ class Projects(Resource):
         from lakana.trials import unit_tests
 
         return unit_tests.run(self._scope(environment), files, select, exclude)
+
+    @operation("POST", IN_ENVIRONMENT + "/previews")
+    def _preview(
+        self, environment: str | None, files: ProjectFiles, table: str, limit: int | None = None
+    ) -> "pa.RecordBatchReader":
+        """The rows that a project's files would give a table."""
+        from lakana.trials import previews
+
+        return previews.preview(self._scope(environment), files, table, limit)
+
+    @operation("POST", IN_ENVIRONMENT + "/trials")
+    def _try(
+        self,
+        environment: str | None,
+        files: ProjectFiles,
+        keep: str | None = None,
+        full_refresh: bool = False,
+    ) -> Trial:
+        """Build a project's files in a clone, and compare. It answers once all that is done."""
+        from lakana.trials import trying
+
+        scope = self._scope(environment)
+        if not scope.environment.exists:
+            raise scope.environment.lake.missing()
+        return trying.try_change(scope, files, keep, full_refresh, self._progress)
 
     def _scope(self, environment: str | None) -> Scope:
         connection = self._connection

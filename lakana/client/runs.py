@@ -118,6 +118,7 @@ class Runs(Starter):
         start: str | date | None = None,
         end: str | date | None = None,
         as_of: str | date | None = None,
+        reuse: str | None = None,
         verify_refresh: bool = False,
         repository: str | None = None,
         wait: bool = True,
@@ -126,12 +127,17 @@ class Runs(Starter):
         """Run the current deployment. Without `wait`, or through a server, a worker executes it.
 
         `start` and `end` choose windows to build again, and `as_of` stands in for the clock.
+        `reuse` names an environment whose tables are taken where building would give the same.
         """
         repository = self._connection.repository(repository, environment)
         globs, left_out = listed(select), listed(exclude)
         flags = (upstream, downstream, full_refresh, atomic, skip_unchanged)
         times = [None if each is None else str(each) for each in (start, end, as_of)]
-        later: dict[str, Any] = {"exclude": left_out, "verify_refresh": verify_refresh}
+        later: dict[str, Any] = {
+            "exclude": left_out,
+            "reuse": reuse,
+            "verify_refresh": verify_refresh,
+        }
         return self._follow(
             environment,
             lambda r: r._start(environment, globs, *flags, repository, *times, **later),
@@ -214,6 +220,7 @@ class Runs(Starter):
         as_of: str | None = None,
         exclude: Sequence[str] = (),
         verify_refresh: bool = False,
+        reuse: str | None = None,
     ) -> Run:
         """Queue a run of the current deployment."""
         from lakana.runs import requests
@@ -221,7 +228,10 @@ class Runs(Starter):
         scope = self._scope(environment)
         scope.rights.require(Action.RUN)
         deployment = deployments.current(scope.environment, scope.state, repository)
-        flags = RunOptions(full_refresh, atomic, skip_unchanged, verify_refresh=verify_refresh)
+        reuse = reuse and scope.environment.lake.environment(reuse).name
+        flags = RunOptions(
+            full_refresh, atomic, skip_unchanged, verify_refresh=verify_refresh, reuse=reuse
+        )
         options = requests.timed(flags, start, end, as_of)
         run = requests.building(
             scope,

@@ -50,6 +50,10 @@ class AssetReader:
         if columns := definition.settings.get("columns"):
             definition.settings.update(columns=columns.docs, column_types=columns.types)
         asset = _with_refresh(_asset(name, report.path, builder, definition), definition, report)
+        if asset.function:
+            logic = builder.logic(asset, {asset.path: data}.get)
+            essence = text.fingerprint(logic, asset.function, self._shared_code)
+            asset = msgspec.structs.replace(asset, essence=essence)
         if definition.front:
             self._judge(asset, builder, definition.front, definition.settings, report)
         return None if definition.code is None else asset

@@ -16,6 +16,7 @@ _FINGERPRINTED = (
     "inputs",
     "settings",
     "fingerprint",
+    "essence",
 )
 
 

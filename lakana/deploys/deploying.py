@@ -80,7 +80,9 @@ def rollback(scope: Scope, repository: str | None, to: str | None) -> Deploy:
 def _new_version(scope: Scope, files: ProjectFiles, test: Test | None) -> Version:
     from lakana.compiler.project import compile_project
 
-    project, found = compile_project(files, scope.environment.name, scope.settings)
+    project, found = compile_project(files, scope.environment.configured_as, scope.settings)
+    if scope.environment.entry.tried_by:  # its tables must not stand in for the source's
+        project = replace(project, mirror=None)
     _require_rights(scope, project)
     is_configured = all(problem.path != CONFIG for problem in found)
     found += validation.of_names(scope, project)

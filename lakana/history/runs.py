@@ -33,6 +33,8 @@ class RunOptions(Stored, frozen=True):
     as_of: datetime | None = None
     verify_refresh: bool | None = False
     """None in the row of a run from before there was this option."""
+    reuse: str | None = None
+    """The environment whose tables it takes where they are the same."""
 
     @property
     def is_backfill(self) -> bool:
@@ -106,6 +108,8 @@ class TaskEntry(Stored, frozen=True):
     warnings: tuple[str, ...] = ()
     refresh_mode: RefreshMode | None = None
     refresh_reason: str | None = None
+    build_reason: str | None = None
+    reused_from: str | None = None
 
 
 RUNS = Keyspace("run", RunEntry)
@@ -197,6 +201,8 @@ def as_result(step: Step, task: TaskEntry) -> Task:
         task.finished_at,
         rows_deleted=task.rows_deleted,
         warnings=task.warnings,
+        build_reason=task.build_reason,
+        reused_from=task.reused_from,
         refresh_mode=task.refresh_mode,
         refresh_reason=task.refresh_reason,
     )

@@ -31,6 +31,10 @@ class EnvironmentEntry(Stored, frozen=True):
     created_at: datetime
     protected: bool = False
     cloned_from: str | None = None
+    tried_by: str | None = None
+    """Who made it with `lakana try`."""
+    is_temporary: bool = False
+    configured_as: str | None = None
 
 
 IDENTITY = Keyspace("lake", Identity)
@@ -48,6 +52,11 @@ class Environment:
     @property
     def name(self) -> str:
         return self.entry.name
+
+    @property
+    def configured_as(self) -> str:
+        """Whose section of lakana.yaml holds here. A try takes that of what it is against."""
+        return self.entry.configured_as or self.name
 
     @property
     def folder(self) -> str:

@@ -7,14 +7,18 @@ log stands for it. A hold that is given up is first fenced, so that its clone ca
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 
 from lakana import clock, names
 from lakana.access.records import POLICIES
 from lakana.access.scope import Scope
 from lakana.errors import Conflict, LakanaError
+from lakana.history import events
+from lakana.history.events import Event
+from lakana.history.runs import LEASES
 from lakana.lake.lake import ENVIRONMENTS, RETIRED, Environment, EnvironmentEntry
 from lakana.lake.state import Keyspace, State, Transaction
-from lakana.results.access import Action
+from lakana.runs import presence
 from lakana.tables import staging
 from lakana.tables.entries import TABLES
 from lakana.tables.namespaces import NAMESPACES
@@ -25,9 +29,16 @@ _FENCE = Keyspace("clone_fence", int)
 """In the lake's log. No clone that began at or before this time may register."""
 
 
-def clone(source: Scope, entry: EnvironmentEntry, register: Callable[[Transaction], None]) -> None:
-    """Give the new environment the source's tables and policies, and then `register` it."""
-    source.rights.require(Action.ADMIN)
+def clone(
+    source: Scope,
+    entry: EnvironmentEntry,
+    register: Callable[[Transaction], None],
+    also: Callable[[Transaction], None] = lambda _: None,
+) -> State:
+    """Give the new environment the source's tables and policies, and then `register` it.
+
+    `also` adds to its first entry. Returns the source's state as it was cloned.
+    """
     origin, lake = source.environment, source.environment.lake
     register(Transaction(lake.log.state))  # what it refuses is refused before anything is written
     stage = staging.new_stage(source.state)
@@ -41,6 +52,7 @@ def clone(source: Scope, entry: EnvironmentEntry, register: Callable[[Transactio
         transaction.copy(TABLES, held)
         transaction.copy(POLICIES, held)
         transaction.copy(NAMESPACES, held)
+        also(transaction)
         # Even a clone of nothing has a first entry, so a clone without one has lost its log.
         transaction.put(staging.CUTOFF, "", 0)
 
@@ -62,10 +74,35 @@ def clone(source: Scope, entry: EnvironmentEntry, register: Callable[[Transactio
         raise
     with suppress(LakanaError):  # maintenance releases a hold that is left
         _release(origin, entry.id)
+    return held
+
+
+def retire(transaction: Transaction, entry: EnvironmentEntry, who: str) -> None:
+    """Delete the environment, unless that has been done. Maintenance removes its files."""
+    now = transaction.state.get(ENVIRONMENTS, names.key(entry.name))
+    if now and now.id == entry.id:
+        transaction.delete(ENVIRONMENTS, names.key(entry.name))
+        transaction.put(RETIRED, entry.id, clock.now())
+        events.audit(transaction, Event.ENVIRONMENT_DELETED, who, entry.name, id=entry.id)
+
+
+def _retire_abandoned_tries(origin: Environment) -> None:
+    """Delete the clones of tries that were killed: on this machine, or long ago on any."""
+    lake, now = origin.lake, clock.now()
+    for entry in lake.log.state.all(ENVIRONMENTS):
+        if not entry.is_temporary:
+            continue
+        is_old = entry.created_at < now - ABANDONED_AFTER
+        leases = lake.open(entry).log.refresh().all(LEASES) if is_old else ()
+        is_idle = is_old and all(lease.expires_at < now or not lease.held for lease in leases)
+        if is_idle or presence.has_died(entry.id, 0):
+            lake.log.commit(partial(retire, entry=entry, who=entry.tried_by or ""))
+            presence.forget(entry.id, 0)
 
 
 def release_stale(origin: Environment) -> None:
-    """Release the holds of cloners that died, before their clone was registered or after."""
+    """Release the holds of cloners that died, and delete the clones of tries that did."""
+    _retire_abandoned_tries(origin)
     registered = {entry.id for entry in origin.lake.log.state.all(ENVIRONMENTS)}
     limit = clock.millis(clock.now() - ABANDONED_AFTER)
     for clone_id, hold in origin.log.state.items(HOLDS):

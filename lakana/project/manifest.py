@@ -97,6 +97,8 @@ class Asset(_Part, frozen=True):
     """As JSON, the keys of its builder and materialization that have no field here."""
     sort_by: tuple[tuple[str, str], ...] | None = None
     """Pairs of column and direction. None keeps the table's order."""
+    essence: str | None = None
+    """With no query, a hash of its code that white space and comments do not change."""
 
     @property
     def is_table_by_default(self) -> bool:

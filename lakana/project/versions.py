@@ -28,8 +28,8 @@ _FIELDS_OF_1 = {
 
 
 def format_of(manifest: Manifest) -> int:
-    # A project may inherit descriptions without having changed, and they decide no row.
-    assets = (replace(each, inherited={}) if each.inherited else each for each in manifest.assets)
+    # An unchanged project gains these, and a release that passes over them builds the same rows.
+    assets = (replace(each, inherited={}, essence=None) for each in manifest.assets)
     manifest = replace(manifest, assets=tuple(assets))
     return 1 if _has_only_old_keys(manifest) and all(map(_has_old_values, manifest.assets)) else 2
 

@@ -74,7 +74,7 @@ from lakana.results.tables import (
     WriteMode,
     Written,
 )
-from lakana.results.trials import UnitTestResult
+from lakana.results.trials import TableChange, Trial, TriedTable, UnitTestResult
 
 __all__ = [
     "Action",
@@ -132,6 +132,7 @@ __all__ = [
     "Secret",
     "Snapshot",
     "Table",
+    "TableChange",
     "TableDiff",
     "TableHealth",
     "TableKind",
@@ -142,6 +143,8 @@ __all__ = [
     "TaskKind",
     "TaskStatus",
     "Token",
+    "Trial",
+    "TriedTable",
     "Trigger",
     "UnitTestResult",
     "WaitingFor",

@@ -119,6 +119,8 @@ class Task(Record, frozen=True):
     refresh_mode: RefreshMode | None = None
     """How a table with `refresh: auto` was built. It is `none` if no input's rows changed."""
     refresh_reason: str | None = None
+    build_reason: str | None = None
+    reused_from: str | None = None
 
 
 class Notification(Record, frozen=True):

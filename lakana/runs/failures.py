@@ -53,6 +53,7 @@ def after(attempt: Attempt, error: BaseException) -> TaskEntry:
         error_quotes_data=quotes_data,
         note=f"tried again after {durations.describe(delay)}" if retries else None,
         warnings=tuple(attempt.warnings),
+        build_reason=attempt.build_reason,
     )
 
 

@@ -37,6 +37,14 @@ def building(
     scope.rights.require(Action.RUN)
     manifest = deployments.load_version(scope.environment, deployment.version_id).manifest
     selected = graph.select(manifest, select, exclude, upstream=upstream, downstream=downstream)
+    return of_assets(scope, deployment, selected, options)
+
+
+def of_assets(
+    scope: Scope, deployment: Deployment, selected: Sequence[str], options: RunOptions
+) -> RunEntry:
+    """`selected` are assets' names, each after those that it reads."""
+    manifest = deployments.load_version(scope.environment, deployment.version_id).manifest
     steps = planning.for_building(manifest, scope.state, scope.settings, selected)
     run, chosen = replace(_new(scope, deployment, steps), options=options), set(selected)
     _require_fit(run, [asset for asset in manifest.assets if asset.name in chosen])

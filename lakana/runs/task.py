@@ -18,14 +18,14 @@ from lakana.materializations.registry import materialization_of
 from lakana.project.manifest import Asset, Check, OnFailure
 from lakana.query.reader import Reader, reached
 from lakana.results.runs import TaskKind, Trigger
-from lakana.runs import building, messages, provenance, refreshed_checks, task_results
+from lakana.runs import building, messages, provenance, refreshed_checks, reuse, task_results
 from lakana.runs.parts import Parts
 from lakana.runs.task_results import TaskResult
 from lakana.tables import entries
 from lakana.tables.entries import Provenance
 from lakana.tables.staging import CommitConflict
 from lakana.write.commit import Write
-from lakana.write.updates import RowsUpdate, TableUpdate, Target
+from lakana.write.updates import DescriptionUpdate, RowsUpdate, TableUpdate, Target
 
 _REBUILDS = 4
 
@@ -78,10 +78,16 @@ def _asset(attempt: Attempt, is_outrun: bool) -> TaskResult:
     target = Target.of(attempt.scope, asset.name, execution.claim.stage)
     keeps_rows = isinstance(materialization_of(asset), KeepsRows)
     _warn_of_leftovers(attempt, asset)
-    made_from = provenance.of_build(attempt.reader(), asset, attempt.checks, execution.run)
-    same = provenance.if_unchanged(target.entry, made_from, execution.run.options)
+    options = execution.run.options
+    making = provenance.of_build(attempt.reader(), asset, attempt.checks, execution.run)
+    made_from, same = making.build, provenance.if_unchanged(target.entry, making, options)
+    attempt.build_reason = attempt.so_far.build_reason or provenance.reason(
+        target.entry, making, options
+    )
     if (
         same
+        and same.recipe
+        and same.recipe.descriptions == making.recipe.descriptions
         and same.checks
         and not _postponed(attempt, attempt.reader())
         and same.checks == provenance.of_checks(attempt.reader(), attempt.checks)
@@ -94,10 +100,12 @@ def _asset(attempt: Attempt, is_outrun: bool) -> TaskResult:
             for warning in built.warnings:
                 attempt.warn(warning)
         elif same:
-            built = Built(TableUpdate(target))
+            built = reuse.described(attempt, asset, target)
         else:
             with attempt.watchdog.limit(most):
-                built = building.stage(attempt, asset, target)
+                built = reuse.taken(attempt, asset, target, making) or building.stage(
+                    attempt, asset, target
+                )
         reader = attempt.reader(is_check=True, own=built.update.version)
         sifted = _with_earlier_parts(attempt, built.sifted)
         postponed = _postponed(attempt, reader)
@@ -111,13 +119,19 @@ def _asset(attempt: Attempt, is_outrun: bool) -> TaskResult:
             raise
         verdict, cause = _verdict(attempt, evaluations)
     is_clean = not (cause or postponed) and not any(evaluation.error for evaluation in evaluations)
+    recipe = making.recipe
+    appends = isinstance(built.update, RowsUpdate) and not built.update.change.replaces_all
+    if keeps_rows or (appends and not asset.query):
+        recipe = provenance.with_base(recipe, None if target.is_new else target.entry, options)
+    kept = target.entry.provenance if isinstance(built.update, DescriptionUpdate) else None
     # What an increment warned of stands until a build settles it, so that build is not skipped.
     made = Provenance(
         None if attempt.reads_undeclared or (keeps_rows and attempt.warnings) else made_from,
         provenance.of_checks(reader, attempt.checks) if is_clean else None,
         execution.run.repository,
-        built.update.refresh.basis if built.update.refresh else same.basis if same else None,
+        built.update.refresh.basis if built.update.refresh else kept.basis if kept else None,
         refreshed_checks.bases(reader, built.update, evaluations),
+        recipe=recipe,
     )
     own = Write(
         built.update, verdict, attempt.mark(cause), made, precedes_appends=keeps_rows and is_outrun
@@ -236,7 +250,7 @@ def _quarantine(attempt: Attempt, update: TableUpdate | None, verdict: Verdict) 
 def _source(attempt: Attempt) -> TaskResult:
     """The checks of a table that this run does not build. Passing lifts the project's own mark."""
     execution, scope = attempt.execution, attempt.scope
-    entry = entries.lookup(scope.state, attempt.key)
+    entry, attempt.build_reason = entries.lookup(scope.state, attempt.key), "it is only checked"
     only_checks = execution.run.trigger is Trigger.CHECK
     mark = entry.kept if entry and attempt.key in execution.assets and not only_checks else None
     if entry and mark and not (attempt.checks and _is_own(mark, attempt)):

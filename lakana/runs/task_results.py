@@ -153,6 +153,8 @@ def _task(result: TaskResult, applied: AppliedUpdate | None) -> TaskEntry:
         note=result.held_back or "; ".join(notes) or None,
         pins=dict(result.pins),
         warnings=tuple(attempt.warnings),
+        build_reason=None if status is TaskStatus.SKIPPED else attempt.build_reason,
+        reused_from=attempt.reused_from,
         refresh_mode=own.refresh.mode if own and own.refresh else None,
         refresh_reason=own.refresh.reason if own and own.refresh else None,
     )

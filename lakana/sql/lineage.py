@@ -51,7 +51,7 @@ class _Tracer:
             self._columns[version] = {
                 names.key(column): (known[key], column) for column in schemas[known[key]]
             }
-        root = sqlglot.parse_one(query.spliced(_renames(query, versions)), dialect="duckdb")
+        root = sqlglot.parse_one(query.spliced(renames(query, versions)), dialect="duckdb")
         if query.form is not Form.SELECT or not isinstance(root, exp.Query):
             raise _Lost("it is not a plain SELECT")
         if root.find(exp.Pivot, exp.Summarize, exp.Describe):
@@ -205,7 +205,7 @@ def _is_in_receiver(node: exp.Expr) -> bool:
     return False
 
 
-def _renames(query: Query, versions: Mapping[str, str]) -> Iterator[tuple[Span, str]]:
+def renames(query: Query, versions: Mapping[str, str]) -> Iterator[tuple[Span, str]]:
     """One-part names for the tables, since sqlglot knows only names of equal, small depth."""
     tokens = Tokens(query.text)
     words = [word.strip('"') for word in tokens.words]

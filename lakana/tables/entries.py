@@ -48,6 +48,21 @@ class Basis(Stored, frozen=True):
     """For a check, how many it found."""
 
 
+class Recipe(Stored, frozen=True):
+    """What decided the rows, as a hash of each part, so that a run can say which has changed."""
+
+    definition: str
+    inputs: dict[str, str]
+    view: str
+    """The row filters and masks under which the inputs were read."""
+    actor: str
+    occasion: str
+    descriptions: str
+    """These decide no row."""
+    base: str | None = None
+    """The table's own rows before, and the run's flags, if they had a part."""
+
+
 class Provenance(Stored, frozen=True):
     """Hashes of all that decided the published rows, and of all that decided their checks."""
 
@@ -57,6 +72,7 @@ class Provenance(Stored, frozen=True):
     basis: Basis | None = None
     """For a table with `refresh: auto`. Like the rest, any other write of its rows removes it."""
     check_bases: dict[str, Basis] = {}
+    recipe: Recipe | None = None
 
 
 class View(Stored, frozen=True):

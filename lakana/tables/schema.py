@@ -1,7 +1,7 @@
 """Iceberg's types and schemas, as its JSON has them, and their names in DuckDB."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 
@@ -60,6 +60,15 @@ class Schema(_Nested, frozen=True, tag="struct"):
 
     def has(self, field_ids: Iterable[int]) -> bool:
         return all(any(field.id == wanted for field in walk(self.fields)) for wanted in field_ids)
+
+    def with_docs(self, docs: Mapping[str, str]) -> "Schema":
+        """The schema with these descriptions of its columns, and no others."""
+        by_name, replace = (
+            {name.lower(): doc for name, doc in docs.items()},
+            msgspec.structs.replace,
+        )
+        fields = tuple(replace(each, doc=by_name.get(each.name.lower())) for each in self.fields)
+        return replace(self, fields=fields)
 
     def highest_id(self) -> int:
         return max((field.id for field in walk(self.fields)), default=0)

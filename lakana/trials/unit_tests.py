@@ -32,7 +32,7 @@ def run(
 ) -> list[UnitTestResult]:
     """A selector stands for the tests of the assets that it matches, or for `TABLE/NAME`."""
     scope.rights.require(Action.SUBMIT_QUERY)
-    project, found = compile_project(files, scope.environment.name, scope.settings)
+    project, found = compile_project(files, scope.environment.configured_as, scope.settings)
     if found:
         raise problems.refusal(found)
     paths = _paths(files)
@@ -121,7 +121,9 @@ class _Suite:
         own = {path, *(c.path for c in self.project.checks if names.key(c.table) == table)}
         wanted = (p for p in self.files.files if p in (layout.CONFIG, *own) or layout.is_macro(p))
         files = ProjectFiles({p: self.files.files[p] for p in wanted}, vars=self.files.vars | given)
-        project, found = compile_project(files, self.scope.environment.name, self.scope.settings)
+        project, found = compile_project(
+            files, self.scope.environment.configured_as, self.scope.settings
+        )
         for problem in found:
             if problem.path in own - {layout.CONFIG} or problem.message.startswith("The variable"):
                 raise Fault(1, f"With these vars: {problem.message}")

@@ -269,6 +269,26 @@ class RowsUpdate(TableUpdate):
 
 
 @dataclass(frozen=True)
+class DescriptionUpdate(TableUpdate):
+    """New descriptions. The schema keeps its id, so the table's readers count as unchanged."""
+
+    docs: Mapping[str, str]
+
+    def applied_to(self, now: Target, summary: Mapping[str, str]) -> tuple[TableEntry, Files]:
+        entry, table = now.entry, now.metadata
+        if entry.metadata_location:
+            current = table.schema()
+            schemas = tuple(s.with_docs(self.docs) if s == current else s for s in table.schemas)
+            table = table if schemas == table.schemas else replace(table, schemas=schemas)
+            return self._revised(now, table, {})
+        if view := entry.view:
+            docs = {name.lower(): doc for name, doc in self.docs.items()}
+            columns = (replace(c, description=docs.get(c.name.lower())) for c in view.columns)
+            view = replace(view, columns=tuple(columns))
+        return replace(entry, view=view, description=self.properties.get("comment")), {}
+
+
+@dataclass(frozen=True)
 class MetadataUpdate(TableUpdate):
     """The whole of the next metadata, which holds only if the table's entry has not changed."""
 

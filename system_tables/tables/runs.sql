@@ -22,5 +22,6 @@ CREATE TABLE runs (
     window_start VARCHAR,        -- Its --start, as given.
     window_end VARCHAR,          -- Its --end, as given.
     as_of TIMESTAMPTZ,           -- Its --as-of, which stood in for the clock.
-    verify_refresh BOOLEAN       -- Whether each refresh was compared with a full build.
+    verify_refresh BOOLEAN,      -- Whether each refresh was compared with a full build.
+    reuse VARCHAR                -- The environment that --reuse named.
 );

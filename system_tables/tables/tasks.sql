@@ -22,5 +22,7 @@ CREATE TABLE tasks (
     rows_deleted BIGINT,       -- The stored rows that an increment removed, and did not update.
     warnings VARCHAR,          -- Why its rows may not be those meant, with one cause on each line.
     refresh_mode VARCHAR,      -- With `refresh: auto`: incremental, full, or none if no input's rows changed.
-    refresh_reason VARCHAR     -- Why it had that mode.
+    refresh_reason VARCHAR,    -- Why it had that mode.
+    build_reason VARCHAR,      -- Why it was not skipped.
+    reused_from VARCHAR        -- The environment whose table it took, instead of building it.
 );

@@ -81,6 +81,9 @@ def run(
     as_of: AsOf = None,
     verify_refresh: Verify = False,
     no_wait: NoWait = False,
+    reuse: Annotated[
+        str | None, valued("ENV", "Take each table that is the same there, instead of building it.")
+    ] = None,
     repo: Repo = None,
 ) -> None:
     """Build the deployed project's tables.

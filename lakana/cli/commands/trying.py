@@ -1,21 +1,16 @@
-"""`lakana test`."""
+"""`lakana test`, `lakana preview` and `lakana try`."""
 
-import json
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Annotated, Literal
 
 import typer
+from typer import Option
 
-from lakana import names
-from lakana.cli import layout, terminal
+from lakana.cli import progress, terminal, trials
+from lakana.cli.commands.building import Full
 from lakana.cli.invocation import FAILED, Invocation
-from lakana.cli.options import Exclude, Select, Vars, assignments
+from lakana.cli.options import Exclude, Select, Vars, assignments, valued, whole
 from lakana.cli.tree import App
-from lakana.results.runs import Outcome
-from lakana.results.trials import UnitTestResult
-
-_ROWS_SHOWN = 10
+from lakana.results.runs import Outcome, RunStatus
 
 app = App()
 
@@ -32,40 +27,61 @@ def test(
     results = call.client.projects.test(
         call.environment, select=select or (), exclude=exclude or (), vars=assignments(var)
     )
-    call.show(results, _show_tests)
+    call.show(results, trials.show_tests)
     if any(result.outcome is not Outcome.PASSED for result in results):
         raise typer.Exit(FAILED)
 
 
-def _show_tests(results: Sequence[UnitTestResult]) -> None:
-    for result in results:
-        if result.message:
-            terminal.say(result.test, label=result.outcome, colour="red")
-            terminal.verbatim(result.message, indent=2)
-            layout.table(None, list(_differences(result))[:_ROWS_SHOWN], note=True, indent=2)
-            terminal.say()
-    counts = ", ".join(f"{n} {word}" for word, n in Counter(r.outcome for r in results).items())
-    none = "There are no such unit tests. Write one as unit_tests/NAMESPACE/TABLE/NAME.yaml."
-    terminal.say(f"{names.counted(len(results), 'unit test')}: {counts}." if results else none)
+@app.command()
+def preview(
+    call: Invocation,
+    table: str,
+    limit: Annotated[int | None, whole("Stop after this many rows. On screen: 50.", 0)] = None,
+    var: Vars = None,
+) -> None:
+    """Show the rows that the files on disk would give a table.
+
+    It goes through the upstream assets that are edited or not yet built, and publishes nothing.
+    """
+    from lakana.cli.rows import Destination
+
+    given = assignments(var)
+    Destination(call, None, None, False, limit, "--limit").send(
+        lambda most: call.client.projects.preview(call.environment, table, limit=most, vars=given)
+    )
 
 
-def _differences(result: UnitTestResult) -> Iterator[tuple[str, str]]:
-    """Each missing row beside the unexpected one that is most like it, if they share a cell."""
+@app.command("try")
+def try_change(
+    call: Invocation,
+    against: Annotated[str, valued("ENV", "The environment to clone and to compare with.")],
+    keep: Annotated[
+        str | None, valued("NAME", "Keep the clone by this name, as for `run --reuse`.")
+    ] = None,
+    format: Annotated[
+        Literal["markdown"] | None, Option(help="Print a comment for a pull request.")
+    ] = None,
+    full_refresh: Full = False,
+    var: Vars = None,
+) -> None:
+    """Try the files on disk in a clone, and show what they would change.
 
-    def cells(row: dict[str, Any]) -> dict[str, str]:
-        return {name: json.dumps(value, ensure_ascii=False) for name, value in row.items()}
-
-    def listed(row: dict[str, str]) -> str:
-        return ", ".join(f"{name}={value}" for name, value in row.items())
-
-    left = list(map(cells, result.unexpected))
-    for row in map(cells, result.missing):
-        near = max(left, key=lambda other: len(other.items() & row.items()), default=None)
-        same = {name: row[name] for name in row if near and near[name] == row[name]}
-        if near is None or not (same or len(result.missing) == len(left) == 1):
-            yield "missing", listed(row)
-            continue
-        left.remove(near)
-        changes = (f"{name} is {near[name]}, not {row[name]}" for name in row if name not in same)
-        yield "differs", f"{listed(same)}: {'; '.join(changes)}".removeprefix(": ")
-    yield from (("unexpected", listed(row)) for row in left)
+    It runs the unit tests, builds what changed and what that reaches, and compares each table
+    with what it was. The exit status is 1 if a test, a task or a check fails.
+    """
+    if format and call.wants_json:
+        call.fail("--output json and --format markdown both claim standard output. Give one.")
+    with progress.display(36) as bars:
+        trial = call.client.projects.try_change(
+            against,
+            keep=keep,
+            full_refresh=full_refresh,
+            vars=assignments(var),
+            progress=progress.Tasks(bars),
+        )
+    if format:
+        terminal.write_bytes(trials.as_markdown(trial).encode())
+    else:
+        call.show(trial, trials.show_trial)
+    if trial.status is not RunStatus.SUCCEEDED:
+        raise typer.Exit(FAILED)
