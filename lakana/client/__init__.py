@@ -2,7 +2,7 @@
 
 import importlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -89,9 +89,15 @@ class Client:
         *,
         max_rows: int | None = None,
         timeout: float | None = None,
+        parameters: Mapping[str, Any] | Sequence[Any] | None = None,
     ) -> "pa.Table":
-        """The query's rows, with all its tables read at one commit."""
-        return self.stream(query, environment, max_rows=max_rows, timeout=timeout).read_all()
+        """The query's rows, with all its tables read at one commit.
+
+        `parameters` has the values for each `$name`, or in order for `$1` or `?`.
+        """
+        return self.stream(
+            query, environment, max_rows=max_rows, timeout=timeout, parameters=parameters
+        ).read_all()
 
     def stream(
         self,
@@ -100,8 +106,13 @@ class Client:
         *,
         max_rows: int | None = None,
         timeout: float | None = None,
+        parameters: Mapping[str, Any] | Sequence[Any] | None = None,
     ) -> "pa.RecordBatchReader":
         """As `sql`, a batch at a time."""
+        if parameters is not None:  # Bound here, since JSON would lose their types.
+            from lakana.sql import binding
+
+            query = binding.bound(query, parameters)
         return self.queries._stream(environment, query, max_rows=max_rows, timeout=timeout)
 
     if not TYPE_CHECKING:

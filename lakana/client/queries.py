@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 Running = list[RunningQuery]
+_Scalar = bool | int | float | str | None
+Parameters = dict[str, _Scalar | list[_Scalar]] | list[_Scalar | list[_Scalar]]
 
 
 class Queries(Resource):
@@ -23,11 +25,15 @@ class Queries(Resource):
         *,
         max_rows: int | None = None,
         timeout: float | None = None,
+        parameters: Parameters | None = None,
     ) -> "pa.RecordBatchReader":
-        """Run one read-only query, with all its tables read at one commit."""
+        """Run one read-only query, with all its tables read at one commit.
+
+        `parameters` has the values for each `$name`, or in order for `$1` or `?`.
+        """
         with patience.within(timeout):
             scope = self._connection.scope(environment, may_be_new=True)
-        parsed = queries.parsed(scope, query)
+        parsed = queries.parsed(scope, query, parameters)
         return queries.stream(
             scope,
             lambda reader: queries.reading_of(failing_rows.resolving(reader, parsed), parsed),

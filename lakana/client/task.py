@@ -40,6 +40,7 @@ class Worker:
         given = {name: value for name, value in bound.arguments.items() if name != "self"}
         given["environment"] = given.get("environment") or self._environment
         if what == "queries.stream":
+            del given["parameters"]  # The client has bound them.
             return channel.ask_for_rows(what, **given)
         if what == "tables.write_rows":
             return msgspec.convert(_write(what, **given), Written)

@@ -10,22 +10,25 @@ from lakana.engines.duck import Session
 from lakana.engines.failures import EngineError, without_data
 from lakana.engines.plan import Plan
 from lakana.errors import PermissionDenied
+from lakana.query.narrowing import Need
 from lakana.sql import quoting
 from lakana.tables import metadata
 from lakana.tables.entries import TableVersion
 from lakana.tables.scan import Scan
 from lakana.tables.schema import Schema
 
+_NOT_COPIED = "error('This is a fault in Lakana: a column was not copied. Select * to read all.')"
 
-def restrict(scope: Scope, session: Session, name: str, whole: Plan) -> Plan:
-    """What the caller's policies on the table leave of it."""
+
+def restrict(scope: Scope, session: Session, name: str, whole: Plan, need: Need) -> Plan:
+    """What the caller's policies on the table leave of the part that is needed."""
     policies = scope.rights.policies_on(name)
     try:
         rows = session.use(whole)
         define_functions(session, scope.caller)
         columns = session.describe(rows)[0]
         _require_columns(name, policies, columns)
-        return _copy(session, restricted_sql(name, rows, columns, policies))
+        return _copy(session, restricted_sql(name, rows, columns, policies, need.condition), need)
     except EngineError as error:
         raise EngineError(
             f"A row filter or mask on {name} could not be applied: {without_data(error)} "
@@ -35,7 +38,7 @@ def restrict(scope: Scope, session: Session, name: str, whole: Plan) -> Plan:
 
 def copied(session: Session, plan: Plan, *, in_order: bool = True) -> Plan:
     """The plan's rows, in a file that leads to none of the plan's own."""
-    return _copy(session, session.use(plan), in_order)
+    return _copy(session, session.use(plan), Need(), in_order)
 
 
 def define_functions(session: Session, caller: Caller) -> None:
@@ -47,7 +50,13 @@ def define_functions(session: Session, caller: Caller) -> None:
     )
 
 
-def restricted_sql(name: str, rows: str, columns: list[str], policies: list[PolicyEntry]) -> str:
+def restricted_sql(
+    name: str, rows: str, columns: list[str], policies: list[PolicyEntry], condition: str | None
+) -> str:
+    def applied(expression: str) -> str:
+        # Under the caller's condition, a policy's failure would tell which hidden values meet it.
+        return ("TRY" if condition else "") + quoting.subquery(expression)
+
     def shown(column: str) -> str:
         own = quoting.identifier(column)
         masks = [p.expression for p in policies if (p.column or "").lower() == column.lower()]
@@ -55,9 +64,10 @@ def restricted_sql(name: str, rows: str, columns: list[str], policies: list[Poli
             return own
         if len(masks) > 1 or masks[0].strip().upper() == "NULL":
             return f"CASE WHEN false THEN {own} END AS {own}"
-        return f"{quoting.subquery(masks[0])} AS {own}"
+        return f"{applied(masks[0])} AS {own}"
 
-    filters = [quoting.subquery(p.expression) for p in policies if p.column is None]
+    filters = [applied(p.expression) for p in policies if p.column is None]
+    filters += [condition] if condition else []
     alias = quoting.identifier(name.rpartition(".")[2])
     return (
         f"SELECT {', '.join(map(shown, columns))} FROM {quoting.subquery(rows)} AS {alias} "
@@ -90,19 +100,20 @@ def _require_columns(name: str, policies: list[PolicyEntry], columns: list[str])
                 )
 
 
-def _copy(session: Session, sql: str, in_order: bool = True) -> Plan:
-    # Parquet would round a HUGEINT, and does not tell every type apart.
-    names, kinds = session.describe(sql)
-    stored = ", ".join(
-        f"CAST(#{n} AS {'VARCHAR' if 'HUGEINT' in str(kind) else _typed(kind)}) AS c{n}"
-        for n, kind in enumerate(kinds, start=1)
-    )
-    restored = ", ".join(
-        f"CAST(c{n} AS {_typed(kind)}) AS {quoting.identifier(name)}"
-        for n, (name, kind) in enumerate(zip(names, kinds, strict=True), start=1)
-    )
-    copy = session.spool(f"SELECT {stored} FROM {quoting.subquery(sql)}", in_order=in_order)
-    return Plan(f"SELECT {restored} FROM {copy}")
+def _copy(session: Session, sql: str, need: Need, in_order: bool = True) -> Plan:
+    stored, restored = [], []
+    for n, (name, kind) in enumerate(zip(*session.describe(sql), strict=True), start=1):
+        value = _NOT_COPIED
+        if need.has(name):
+            # Parquet would round a HUGEINT, and does not tell every type apart.
+            stored += [
+                f"CAST(#{n} AS {'VARCHAR' if 'HUGEINT' in str(kind) else _typed(kind)}) c{n}"
+            ]
+            value = f"c{n}"
+        restored += [f"CAST({value} AS {_typed(kind)}) AS {quoting.identifier(name)}"]
+    kept = ", ".join(stored) or "true"
+    copy = session.spool(f"SELECT {kept} FROM {quoting.subquery(sql)}", in_order=in_order)
+    return Plan(f"SELECT {', '.join(restored)} FROM {copy}")
 
 
 def _typed(kind: object) -> str:

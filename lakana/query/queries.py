@@ -2,14 +2,14 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from lakana import durations
+from lakana import durations, names
 from lakana.access.scope import Scope
-from lakana.engines.duck import Engine
+from lakana.engines.duck import Engine, Session
 from lakana.engines.plan import Plan
 from lakana.engines.watchdog import TimedOut, Watchdog
 from lakana.errors import LakanaError, TooLarge, ValidationError
@@ -17,7 +17,7 @@ from lakana.history import events, fold
 from lakana.query import running
 from lakana.query.reader import Reader, Reading
 from lakana.results.access import Action
-from lakana.sql import quoting
+from lakana.sql import binding, quoting
 from lakana.sql.parse import QueryRefused, analysis, parse
 from lakana.sql.query import Form, Query
 from lakana.storage import patience
@@ -29,7 +29,9 @@ T = TypeVar("T")
 _BATCH_ROWS = 65_536
 
 
-def parsed(scope: Scope, text: str) -> Query:
+def parsed(scope: Scope, text: str, parameters: binding.Values | None = None) -> Query:
+    if len(text) <= scope.settings.query_limits__max_statement_chars:
+        text = binding.bound(text, parameters)
     return parsed_with(parse, scope, text)
 
 
@@ -47,6 +49,11 @@ def reading_of(reader: Reader, query: Query) -> Reading:
     if query.form is Form.SHOW_TABLES:
         listed = quoting.texts(entry.name for entry in reader.scope.readable_tables())
         return Reading(Plan(f"SELECT unnest({listed}::VARCHAR[]) AS name"), {})
+    if any(names.is_under(use.name, "information_schema") for use in query.tables):
+        from lakana.query import information_schema
+
+        own = information_schema.named_by(query, reader.scope, reader.engine.scratch)
+        reader = replace(reader, listings={**own, **reader.listings})
     reading = reader.query(query)
     if query.form is Form.EXPLAIN and (asked := analysis(reading.plan.sql)):
         from lakana.query import profiles
@@ -82,8 +89,8 @@ def stream(
 
     if max_rows is not None and max_rows < 0:
         raise ValidationError("The most rows to give cannot be negative.")
-    batches = _batches(scope, read, sql, max_rows, time_limit(scope, timeout))
-    return pa.RecordBatchReader.from_batches(next(batches), batches)
+    found = batches(scope, read, sql, max_rows, time_limit(scope, timeout))
+    return pa.RecordBatchReader.from_batches(next(found), found)
 
 
 def count(scope: Scope, reading: Reading) -> None:
@@ -114,10 +121,15 @@ def _as_arrow(relation: Any, size: int) -> Any:
         ) from None
 
 
-def _batches(
-    scope: Scope, read: Callable[[Reader], Reading], text: str, max_rows: int | None, seconds: float
-) -> Iterator[Any]:
-    """The schema first, then the batches."""
+def batches(
+    scope: Scope,
+    read: Callable[[Reader], Reading],
+    text: str,
+    max_rows: int | None,
+    seconds: float,
+    relation: Callable[[Session, str], Any] = lambda session, sql: session.connection.sql(sql),
+) -> Generator[Any, None, None]:
+    """The schema first, then the batches. `relation` makes DuckDB's relation of the plan's SQL."""
     watchdog, left = Watchdog(scope.settings.query_limits__kill_grace_seconds), seconds
 
     def watched(work: Callable[[], T]) -> T:
@@ -143,7 +155,7 @@ def _batches(
             sql = session.use(reading.plan)
             with session.guarded():
                 size = min(_BATCH_ROWS, max_rows or _BATCH_ROWS)
-                return reading, _as_arrow(session.connection.sql(sql), size)
+                return reading, _as_arrow(relation(session, sql), size)
 
         def fetch() -> Any:
             with session.guarded():

@@ -14,7 +14,7 @@ from lakana.engines.watchdog import Watchdog
 from lakana.errors import Conflict, NotFound, PermissionDenied, QueryFailed, ValidationError
 from lakana.external import sources
 from lakana.history.system import short_name
-from lakana.query import policies, system
+from lakana.query import narrowing, policies, system
 from lakana.results.access import Action
 from lakana.results.tables import TableKind
 from lakana.sql import constants, quoting
@@ -64,6 +64,8 @@ class Reader:
     restricted: dict[object, Plan] = field(default_factory=dict)
     only: Mapping[str, str] = field(default_factory=dict)
     """By key, a condition for the rows of a table that it gets."""
+    listings: Mapping[str, Plan] = field(default_factory=dict)
+    """By key, relations that describe the tables, such as those of `information_schema`."""
 
     def session(self) -> Session:
         return self.engine.session(self.watchdog)
@@ -119,6 +121,14 @@ class Reader:
         return TableVersion(entry, scan.scan_of(entry.name, table, snapshot))
 
 
+@dataclass(frozen=True)
+class _Governed:
+    """A table under a policy, before the caller's share of it is copied."""
+
+    name: str
+    whole: Plan | Scan
+
+
 class _Planner:
     """Gathers the relations of one statement. A scan waits until all its uses are known."""
 
@@ -126,8 +136,9 @@ class _Planner:
         self.reader = reader
         self.tables: dict[str, TableEntry] = {}
         self.under_policy: list[str] = []
-        self._relations: dict[tuple[str, ...], Plan | Scan] = {}
+        self._relations: dict[tuple[str, ...], Plan | Scan | _Governed] = {}
         self._uses: dict[str, list[Sequence[Comparison]]] = {}
+        self._queries: dict[str, list[Query | None]] = {}
         self._folders: list[str] = []
         self._conditions: dict[tuple[str, ...], str | None] = {}
 
@@ -135,7 +146,9 @@ class _Planner:
         relations: dict[tuple[str, ...], str] = {}
         files: dict[str, int | None] = {}
         for parts, found in self._relations.items():
-            if isinstance(found, Scan):
+            if isinstance(found, _Governed):
+                found = self._share(found, parts)
+            elif isinstance(found, Scan):
                 found = self.reader.engine.scanning(pruning.prune(found, self._uses[_key(parts)]))
             relations[parts] = found.sql
             if condition := self._conditions.get(parts):
@@ -153,7 +166,7 @@ class _Planner:
             if use.at:
                 parts = self._apart()
                 edits += [(use.span, _renamed(parts, use)), (use.at.span, "")]
-            self.need(use.name, parts, use.filters, inside, use.at)
+            self.need(use.name, parts, use.filters, inside, use.at, query)
         for span in query.reserved:
             namespace = query.text[span.start : span.end].strip('"')
             edits.append((span, quoting.identifier(plans.set_aside(namespace))))
@@ -193,9 +206,14 @@ class _Planner:
         filters: Sequence[Comparison],
         inside: tuple[str, ...],
         at: TimeTravel | None = None,
+        query: Query | None = None,
     ) -> None:
         self._uses.setdefault(_key(parts), []).append(filters)
+        self._queries.setdefault(_key(parts), []).append(query)
         if parts in self._relations:
+            return
+        if not at and (listing := self.reader.listings.get(names.key(name))):
+            self._relations[parts] = listing
             return
         if names.key(name) in inside or len(inside) > _MAX_VIEW_DEPTH:
             path = " -> ".join((*inside[-5:], name))
@@ -208,7 +226,7 @@ class _Planner:
         self.tables[names.key(name)] = found.entry
         self._conditions[parts] = self.reader.only.get(names.key(name))
         if self.reader.scope.rights.policies_on(name):
-            self._relations[parts] = self._restricted(found, inside)
+            self._relations[parts] = self._governed(found, inside)
         else:
             self._relations[parts] = self._whole(found, inside)
 
@@ -222,20 +240,30 @@ class _Planner:
         with self.reader.session() as session:
             return locations.source(self.reader.scope, session, found.entry)
 
-    def _restricted(self, found: TableVersion, inside: tuple[str, ...]) -> Plan:
+    def _governed(self, found: TableVersion, inside: tuple[str, ...]) -> _Governed:
         reader, inner = self.reader, _Planner(self.reader)
         if found.scan is not None and names.key(found.entry.name) in reader.pins:
             found = replace(found, scan=policies.without_new_columns(reader.scope, found))
         whole = inner._whole(found, inside)
-        whole = reader.engine.scanning(whole) if isinstance(whole, Scan) else whole
-        plan = inner.finish(whole.sql).plan.reaching(whole.files, *whole.folders)
+        if isinstance(whole, Plan):
+            whole = inner.finish(whole.sql).plan.reaching(whole.files, *whole.folders)
         self.tables.update(inner.tables)
         self.under_policy += [found.entry.name, *inner.under_policy]
-        memo = (found.entry.name, plan.sql, *plan.relations.values())
+        return _Governed(found.entry.name, whole)
+
+    def _share(self, found: _Governed, parts: tuple[str, ...]) -> Plan:
+        reader, plan, condition = self.reader, found.whole, None
+        if isinstance(plan, Scan):
+            applying = reader.scope.rights.policies_on(found.name)
+            files, condition = narrowing.narrowed(plan, applying, self._uses[_key(parts)])
+            plan = reader.engine.scanning(files)
+        queries = [None] if self._conditions.get(parts) else self._queries[_key(parts)]
+        need = narrowing.Need(narrowing.columns_of(queries), condition)
+        memo = (found.name, need, plan.sql, *plan.relations.values())
         if memo not in reader.restricted:
             with reader.session() as session:
                 reader.restricted[memo] = policies.restrict(
-                    reader.scope, session, found.entry.name, plan
+                    reader.scope, session, found.name, plan, need
                 )
         return reader.restricted[memo]
 

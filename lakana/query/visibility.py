@@ -1,5 +1,7 @@
 """Who may see which rows and values of the system tables. Their views are built on the result."""
 
+import re
+
 import system_tables
 from lakana import names
 from lakana.access.callers import Caller
@@ -13,13 +15,26 @@ _TABLE_COLUMNS = ("table_name", "asset", "input_name")
 _WITHHELD = quoting.text("The message may quote data, so it is for the run's principal and admins.")
 
 
+def may_query(scope: Scope, name: str) -> bool:
+    """Whether the caller gets any answer from the system table or view."""
+    if system_tables.folders()[name] == "views":
+        read = re.findall(r"\bsystem\.(\w+)", system_tables.definition(name).sql)
+        stored = (each for each in read if system_tables.folders().get(each, "views") != "views")
+        return all(may_query(scope, each) for each in stored)
+    rights, action = _needed(scope, name)
+    return rights.allows(action)
+
+
+def _needed(scope: Scope, name: str) -> tuple[Rights, Action]:
+    if name == "lake_audit_events":
+        return Rights(scope.caller), Action.READ_AUDIT_LOG
+    return scope.rights, _NEEDS.get(name, Action.READ_ENVIRONMENT)
+
+
 def restriction(scope: Scope, name: str) -> str | None:
     """A SELECT over `everything` that gives the caller's share, or None if that is all of it."""
     rights = scope.rights
-    if name == "lake_audit_events":
-        Rights(scope.caller).require(Action.READ_AUDIT_LOG)
-    else:
-        rights.require(_NEEDS.get(name, Action.READ_ENVIRONMENT))
+    Rights.require(*_needed(scope, name))
     if scope.caller.actor.holds_storage:
         return None
     columns = {column.name for column in system_tables.definition(name).columns}

@@ -153,6 +153,15 @@ def prune(scan: Scan, uses: Sequence[Sequence[Comparison]]) -> Scan:
     return scan.only(filter(may_hold, scan.files))
 
 
+def condition(scan: Scan, comparison: Comparison) -> str | None:
+    """The comparison as SQL that converts no value of the column, if files can be skipped by it."""
+    if comparison.or_unordered or not (bound := _bound(scan, comparison)):
+        return None
+    kind = schema.to_duckdb(bound.column.type)
+    wanted = ", ".join(f"CAST({quoting.subquery(value)} AS {kind})" for value in comparison.values)
+    return f"{quoting.identifier(bound.column.name)} {comparison.operator} ({wanted})"
+
+
 def _bound(scan: Scan, comparison: Comparison) -> Bound | None:
     column = scan.schema.find(comparison.column)
     comparable = column and _COMPARABLE.get(schema.describe(column.type).partition("(")[0])

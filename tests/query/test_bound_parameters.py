@@ -1,0 +1,70 @@
+"""A caller's parameters, through the SDK and REST."""
+
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from uuid import UUID
+
+import pytest
+
+from lakana.errors import ValidationError
+from tests.support.project import tuples
+from tests.support.python_assets import python
+
+VALUES = [
+    *(None, True, 7, -(2**40), 10**30, 0.1, float("inf"), Decimal("-0.050"), Decimal("1E+3")),
+    *("it's'; -- $1 ?", "", "é\0\n\\", b"\0\xff'", [1, None], [["a"], []]),
+    *(date(2026, 1, 31), time(8, 0, 1, 5), datetime(2026, 1, 31, 8)),
+    datetime(2026, 1, 31, 8, tzinfo=UTC),
+]
+REFUSED = [
+    ("SELECT $a, $b", {"a": 1}, r"\$b has no value"),
+    ("SELECT $day", {"day": 1, "dya": 2}, r"no parameter \$dya. Did you mean day"),
+    ("SELECT ?", [1, 2], r"no parameter \$2"),
+    ("SELECT '$1' -- ?", [1], r"no parameter \$1"),
+    ("SELECT ?, $1", [1], "both"),
+    ("SELECT $a", {"a": 1, "A": 2}, "two values"),
+    ("SELECT ?", "x", "must be a list"),
+    ("SELECT ?", [object()], "cannot be this object"),
+    ("SELECT ?", [10**40], "over 38 digits"),
+    ("FROM $1", ["raw.t"], "does not parse"),
+    ("FROM read_text(?)", ["x"], "not allowed"),
+]
+
+
+def test_each_value_comes_back_as_it_was_given(any_client):
+    marks = ", ".join(f"? AS c{n}" for n in range(len(VALUES)))
+    assert tuples(any_client.sql(f"SELECT {marks}", parameters=VALUES)) == [tuple(VALUES)]
+    found = any_client.sql("SELECT typeof($Id) a, $id::TEXT b", parameters={"ID": UUID(int=1)})
+    assert tuples(found) == [("UUID", str(UUID(int=1)))]
+
+
+def test_a_number_is_a_value_and_never_the_place_of_a_column(client):
+    sql = "SELECT n FROM (VALUES (2), (1), (3)) v(n) ORDER BY $1, n DESC LIMIT $2"
+    assert tuples(client.sql(sql, parameters=(1, 2))) == [(3,), (2,)]
+
+
+@pytest.mark.parametrize(("sql", "given", "message"), REFUSED)
+def test_parameters_that_do_not_fit_are_refused(client, sql, given, message):
+    with pytest.raises(ValidationError, match=message):
+        client.sql(sql, parameters=given)
+
+
+def test_rest_takes_json_values(server):
+    def post(query, parameters):
+        body = {"query": query, "parameters": parameters}
+        return server.http.post("/api/v1/environments/dev/query", json=body)
+
+    named = post(
+        "SELECT $day::DATE + $n AS d, 2 IN $in AS i", {"day": "2026-01-31", "n": 1, "in": [2]}
+    )
+    assert named.json() == [{"d": "2026-02-01", "i": True}]
+    assert post("SELECT ? AS a, ? AS b", ["'", None]).json() == [{"a": "'", "b": None}]
+    assert post("SELECT ?", []).status_code == post("SELECT ?", [{"a": 1}]).status_code == 422
+
+
+def test_a_tasks_client_binds_them_too(project):
+    python(
+        project, "s.t", "import lakana\nreturn lakana.Client().sql('SELECT ? n', parameters=[4])"
+    )
+    project.build()
+    assert project.rows("FROM s.t") == [(4,)]
