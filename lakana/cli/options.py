@@ -37,12 +37,12 @@ def file_to_write(text: str) -> Any:
     return Option(help=text, metavar="FILE", parser=local)
 
 
-def assignments(given: list[str] | None) -> dict[str, str]:
-    """The values of `--var`, by name."""
+def assignments(given: list[str] | None, flag: str = "--var") -> dict[str, str]:
+    """The values of a flag that takes NAME=VALUE, by name."""
     pairs = [text.partition("=") for text in given or ()]
     for name, sign, _ in pairs:
         if not sign:
-            raise BadParameter(f"{name!r} has no value. Write NAME=VALUE.", param_hint="--var")
+            raise BadParameter(f"{name!r} has no value. Write NAME=VALUE.", param_hint=flag)
     return {name.strip(): value for name, _, value in pairs}
 
 

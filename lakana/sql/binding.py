@@ -61,7 +61,9 @@ def filled(text: str, constants: Sequence[tuple[str, str]]) -> str:
             raise ValidationError(f"The parameter ${each.name[:80]} has no value. Give it one.")
     # A list gets no brackets around it, so that `IN $list` asks for its items.
     edits = ((each.span, given[each.name]) for each in found)
-    return Query(tokens.text).spliced((at, sql if sql[0] == "[" else f"({sql})") for at, sql in edits)
+    return Query(tokens.text).spliced(
+        (at, sql if sql[0] == "[" else f"({sql})") for at, sql in edits
+    )
 
 
 def constant(value: object, depth: int = 0) -> str:

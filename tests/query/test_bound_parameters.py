@@ -68,3 +68,12 @@ def test_a_tasks_client_binds_them_too(project):
     )
     project.build()
     assert project.rows("FROM s.t") == [(4,)]
+
+
+def test_the_command_types_each_value_by_its_look(cli, client):
+    given = ("--param", "day=2026-01-31", "--param", "zip=01234", "--param", "in=[1, 2]")
+    cli("sql", "SELECT $day + 1 d, $zip z, 2 IN $in i", *given, "--into", "raw.t").expect(0)
+    cli("sql", "UPDATE raw.t SET z = z || $1", "--param", "1='; --", "--write").expect(0)
+    found = cli.json("sql", "FROM raw.t WHERE d > $day", *given[:2])
+    assert found == [{"d": "2026-02-01", "z": "01234'; --", "i": True}]
+    assert "No calendar" in cli("sql", "SELECT $d", "--param", "d=2026-02-30").stderr

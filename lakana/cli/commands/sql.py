@@ -8,7 +8,16 @@ from typer import Option
 from lakana import names, settings
 from lakana.cli.commands.loading import report_write
 from lakana.cli.invocation import Invocation
-from lakana.cli.options import Format, MaxRows, NoChecks, Out, Spreadsheet, Timeout, valued
+from lakana.cli.options import (
+    Format,
+    MaxRows,
+    NoChecks,
+    Out,
+    Spreadsheet,
+    Timeout,
+    assignments,
+    valued,
+)
 from lakana.cli.rows import Destination
 from lakana.cli.tree import App
 from lakana.errors import TooLarge, ValidationError
@@ -35,6 +44,10 @@ def sql(
         bool, Option("--write", help="Run one INSERT, UPDATE, DELETE or MERGE.")
     ] = False,
     no_checks: NoChecks = False,
+    param: Annotated[
+        list[str] | None,
+        valued("NAME=VALUE", "The value of $NAME, typed as it looks. May be repeated."),
+    ] = None,
 ) -> None:
     """Query tables, export rows, or write a table with SQL.
 
@@ -48,7 +61,10 @@ def sql(
     if into is None and not write:
         if no_checks:
             call.fail("--no-checks is for a write. Give --into or --write too.")
-        destination, text = Destination(call, out, format, spreadsheet, max_rows), _text(query)
+        destination, text = (
+            Destination(call, out, format, spreadsheet, max_rows),
+            _bound(_text(query), param),
+        )
         destination.send(
             lambda most: call.client.stream(text, call.environment, max_rows=most, timeout=timeout)
         )
@@ -60,7 +76,7 @@ def sql(
             call.fail(f"{flag} a table. Leave out --{name}.")
     if into is None:
         done = call.client.tables.execute(
-            call.environment, _text(query), timeout=timeout, no_checks=no_checks
+            call.environment, _bound(_text(query), param), timeout=timeout, no_checks=no_checks
         )
         counts = (done.rows_inserted, done.rows_updated, done.rows_deleted)
         inserted, updated, deleted = (names.counted(count, "row") for count in counts)
@@ -70,12 +86,26 @@ def sql(
     written = call.client.tables.write_query(
         call.environment,
         into,
-        _text(query),
+        _bound(_text(query), param),
         mode=mode or WriteMode.CREATE,
         timeout=timeout,
         no_checks=no_checks,
     )
     report_write(call, written)
+
+
+def _bound(text: str, given: list[str] | None) -> str:
+    if not given:
+        return text
+    from lakana.compiler import variables
+    from lakana.project.problems import Problem, Report
+    from lakana.sql import binding
+
+    problems: list[Problem] = []
+    typed = variables.with_given({}, assignments(given, "--param"), Report("", problems))
+    if problems:
+        raise ValidationError(f"--param: {problems[0].message}")
+    return binding.filled(text, [(name, value.sql) for name, value in typed.items()])
 
 
 def _text(query: str) -> str:
