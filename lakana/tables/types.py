@@ -1,5 +1,6 @@
 """The type rules: what each DuckDB type is stored as, and which are refused."""
 
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +13,10 @@ from lakana.tables.schema import Field, ListType, MapType, StructType, Type
 if TYPE_CHECKING:
     from duckdb.sqltypes import DuckDBPyType
 
-DEEPEST = 48
-"""Arrow takes in no schema past 64 levels, and reads no Parquet past 100, where a list is two."""
+# Arrow takes in no schema past 64 levels, and reads no Parquet past 100. In each of the two, a
+# nested type takes so many levels.
+_DEEPEST = (62, 96)
+_LEVELS = {"struct": (1, 1), "map": (2, 2), "list": (1, 2), "array": (1, 2)}
 
 _STORED_AS = {
     "boolean": "boolean",
@@ -108,14 +111,14 @@ def conversion(column: Incoming, target: Type) -> str:
     return f"CAST({name} AS {wanted})"
 
 
-def _stored_as(column: str, kind: "DuckDBPyType", depth: int = 0) -> Type:
+def _stored_as(column: str, kind: "DuckDBPyType", depth: tuple[int, ...] = (0, 0)) -> Type:
     def inner(part: "DuckDBPyType") -> Type:
-        return _stored_as(column, part, depth + (2 if kind.id == "map" else 1))
+        return _stored_as(column, part, tuple(map(operator.add, depth, _LEVELS[kind.id])))
 
-    if depth > DEEPEST:
+    if any(map(operator.gt, depth, _DEEPEST)):
         raise TooLarge(
-            f"The column {column!r} is nested over {DEEPEST} levels deep, where a map counts as "
-            "two, so it could not be read again. Flatten it, or store it as text with to_json()."
+            f"The column {column!r} is nested over 62 structs, 48 lists or 31 maps deep, so it "
+            "could not be read again. Flatten it, or store it as text with to_json()."
         )
     if kind.id in _STORED_AS:
         return _STORED_AS[kind.id]

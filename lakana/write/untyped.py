@@ -15,8 +15,8 @@ _PROPERTY = "lakana.untyped-columns"
 
 def of_table(session: Session, target: Target) -> frozenset[str]:
     """The lower-case names of the table's columns that are still without a type."""
-    rows, marked = target.existing, target.metadata.properties.get(_PROPERTY, "").lower()
-    if not rows or not marked:
+    marked = target.metadata.properties.get(_PROPERTY, "").lower()
+    if not marked or not (rows := target.existing):
         return frozenset()
     found = set()
     for field in rows.schema.fields:
@@ -37,7 +37,11 @@ def as_text(
     session: Session, target: Target, plan: Plan, before: frozenset[str], *, replaces: bool
 ) -> tuple[Plan, dict[str, str | None]]:
     """The rows with each new column of untyped NULLs as text, and the property that says which."""
-    table = target.existing.schema if target.existing else schema.Schema(())
+    table = (
+        target.metadata.schema()
+        if target.entry.metadata_location and not target.entry.not_published
+        else schema.Schema(())
+    )
     columns = session.columns(session.use(plan))
     empty = [column.name for column in columns if column.type == schema.UNTYPED]
     new = [name for name in empty if not table.find(name)]

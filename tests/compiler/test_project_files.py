@@ -87,7 +87,7 @@ REFUSALS = [
     ({"assets/s/__init__.py": ""}, "assets/s/__init__.py:1", "namespaces"),
     ({"assets/s/u.sql.txt": ""}, "assets/s/u.sql.txt:1", ".parquet"),
     ({T: sql("ownr: a")}, f"{T}:2", "Did you mean owner?"),
-    ({T: sql("materialize: tabel")}, f"{T}:2", "table, incremental or view"),
+    ({T: sql("materialize: tabel")}, f"{T}:2", "table, incremental, history or view"),
     ({T: sql("owner: a\nowner: b")}, f"{T}:3", "line 2"),
     ({T: sql("columns:\n\tid: a")}, f"{T}:3", "tabs"),
     ({T: sql("owner: \u201ca\u201d")}, f"{T}:2", "curly"),

@@ -146,7 +146,7 @@ def test_descriptions_become_iceberg_docs_and_properties(project, cli):
         "s.t", ONE, description="Things.", owner="sales", columns={"ID": "The id."}
     ).build()
     table = outside_table(cli.json("table", "get", "s.t").metadata_location)
-    assert table.properties == {"comment": "Things.", "owner": "sales"}
+    assert table.properties == {"comment": "Things.", "owner": "sales", "gc.enabled": "false"}
     assert table.schema().find_field("id").doc == "The id."
 
 

@@ -109,7 +109,9 @@ def test_each_goes_with_the_built_in_ones_or_the_deploy_says_why_not(toys, proje
     assert (numbers(project), project.rows("SELECT count(*) FROM s.log")) == ([0, 1], [(4,)])
     project.file("assets/s/t.count", "materialize: view").asset("s.log", "FROM s.t", builds=1)
     message = project.error("deploy").message
-    assert "t.count:1: materialize is 'view'. Use table, incremental or journal." in message
+    assert (
+        "t.count:1: materialize is 'view'. Use table, incremental, history or journal." in message
+    )
     assert "log.sql:2: builds is only for materialize: journal." in message
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -80,7 +81,8 @@ class CommandLine:
         """Start a real process, with text pipes unless `options` (Popen's) say otherwise."""
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         command = [sys.executable, "-m", "lakana", *map(str, arguments)]
-        process = subprocess.Popen(command, **{**pipes, "text": True, **options})
+        options = {**pipes, "text": True, "preexec_fn": _heed_signals, **options}
+        process = subprocess.Popen(command, **options)
         self._processes.append(process)
         return process
 
@@ -89,6 +91,12 @@ class CommandLine:
             with process:
                 if process.poll() is None:
                     _end_with_children(process.pid)
+
+
+def _heed_signals():
+    """A suite that runs under nohup, or in the background, would pass on that it ignores these."""
+    for number in (signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, signal.SIG_DFL)
 
 
 def _end_with_children(pid):

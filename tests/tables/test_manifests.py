@@ -44,7 +44,7 @@ def test_each_snapshot_lists_and_counts_the_files_that_it_added_and_deleted(proj
     for sql in (rows.format(0, 6), rows.format("(id = 1)::INT", 7)):
         project.asset("s.t", sql, partition_by=["part"], **MERGE).build()
     assert client.maintenance.run(None, "s.t").files_compacted
-    project.asset("s.t", "SELECT 1 AS id").build()
+    project.asset("s.t", "SELECT 1 AS id", materialize="table").build()
     client.tables.append(None, "s.t", pa.table({"id": [2]}))
     seen, before = table(), {}
     for snapshot in seen.snapshots():
