@@ -1,1 +1,3 @@
 repo: flights
+vars:
+  max_wind_mph: 200

@@ -21,6 +21,7 @@ from lakana.history.runs import RunOptions
 from lakana.lake.state import Transaction
 from lakana.materializations.materialization import Build
 from lakana.materializations.registry import materialization_of
+from lakana.materializations.windows.materialization import Windows
 from lakana.project.manifest import Asset, Check, Engine, OnFailure
 from lakana.project.problems import Fault, Problem
 from lakana.project.sql_file import Queries
@@ -31,7 +32,7 @@ from lakana.results.trials import UnitTestResult
 from lakana.sql import clocks, quoting
 from lakana.sql.parse import QueryRefused, parse_many
 from lakana.sql.query import Query
-from lakana.tables import schema
+from lakana.tables import schema, windows
 from lakana.tables.entries import TABLES
 from lakana.trials import fixtures, rehearsal
 from lakana.trials.definitions import Rows, UnitTest
@@ -157,7 +158,7 @@ class Case:
                 asset.name, {f.name: schema.to_duckdb(f.type) for f in scan.schema.fields}
             )
         plan = self._plan(attempt, attempt.reader(), rows, shape)
-        spec = Build(attempt, asset, target, builder).spec
+        spec = Build(attempt, asset, target, builder, record=_first_record(asset)).spec
         entry, files = conform(session, target, plan, spec).write().applied_to(target, {})
         target.environment.lake.store.put(files)
         change = Transaction(state := attempt.scope.state)
@@ -218,6 +219,15 @@ class Case:
             ):
                 said = f"The check {found.check.name} {found.outcome}, but should have {outcome}."
                 yield line, f"{said} {found.error or ''}".strip()
+
+
+def _first_record(asset: Asset) -> dict[str, str]:
+    """What a table must remember for its rows to count as this asset's. No window is built yet."""
+    if not isinstance(materialization := materialization_of(asset), Windows):
+        return {}
+    own = materialization.settings
+    record = windows.WindowRecord(own.column, own.grid, own.first)
+    return {windows.RECORD: msgspec.json.encode(record).decode()}
 
 
 def _number(text: str) -> float | str:

@@ -59,6 +59,7 @@ class Rehearsal:
         )
         with self.engine.session(watchdog) as session:
             yield Attempt(execution, step, 1, watchdog, session, self.scope, pace=Pace(math.inf))
+            session.pass_on()
 
 
 def rehearsal(

@@ -169,3 +169,45 @@ def test_through_a_server_a_test_learns_no_hidden_column_and_runs_no_python(shop
     assert "raw.orders has no column 'secret'" in result.message
     with pytest.raises(PermissionDenied, match="DEPLOY_CODE"):
         caller.projects.test(None, shop.path)
+
+
+KEPT = {
+    "a.daily/replaces_its_window": """
+        window: {start: 2026-01-02, end: 2026-01-04}
+        existing: [{day: 2026-01-01, n: 7}, {day: 2026-01-02, n: 7}]
+        given: {a.events: [{ts: 2026-01-01 10:00}, {ts: 2026-01-02 10:00}, {ts: 2026-01-02 11:00}]}
+        expect: [{day: 2026-01-01, n: 7}, {day: 2026-01-02, n: 2}, {day: 2026-01-03, n: 0}]
+    """,
+    "a.versions/closes_the_old_one": """
+        now: 2026-02-01
+        existing: [{id: 1, ts: 2026-01-01, valid_from: 2026-01-01}]
+        given: {a.events: [{id: 1, ts: 2026-01-09}]}
+        expect:
+          - {ts: 2026-01-01, valid_from: 2026-01-01, valid_to: 2026-02-01}
+          - {ts: 2026-01-09, valid_from: 2026-02-01}
+    """,
+    "a.log/adds_what_is_newer": """
+        existing: [{id: 1, ts: 2026-01-05}]
+        given: {a.events: [{id: 2, ts: 2026-01-04}, {id: 3, ts: 2026-01-06}]}
+        expect: [{id: 1}, {id: 3}]
+    """,
+    "a.auto/counts": "{given: {a.events: [{id: 2}, {id: 2}]}, expect: [{id: 2, n: 2}]}",
+}
+
+
+def test_every_materialization_can_be_tested(project, cli):
+    project.asset("a.events", "SELECT 1 AS id, TIMESTAMPTZ '2026-01-01 10:00' AS ts")
+    project.asset(
+        "a.daily",
+        "SELECT $start_date AS day, count(*) AS n FROM a.events WHERE ts >= $start AND ts < $end",
+        materialize="incremental",
+        window={"column": "day", "every": "day", "start": "2026-01-01"},
+    )
+    project.asset("a.versions", "FROM a.events", materialize="history", unique_key="id")
+    project.asset("a.log", "FROM a.events", materialize="incremental", incremental_key="ts")
+    project.asset("a.auto", "SELECT id, count(*) AS n FROM a.events GROUP BY id", refresh="auto")
+    for name, text in KEPT.items():
+        write(project, name, text)
+    results = cli("--output", "json", "test").json()
+    assert [each.message for each in results] == [None] * len(KEPT)
+    assert [row.valid_to for row in cli.json("preview", "a.versions")] == [None]

@@ -2,7 +2,7 @@
 description: The weather at each of the three airports, hour by hour.
 checks:
   # One reading says 1,048 mph.
-  plausible_wind: {expect: "wind_mph IS NULL OR wind_mph <= 200", on_failure: quarantine}
+  plausible_wind: {expect: "wind_mph IS NULL OR wind_mph <= $max_wind_mph", on_failure: quarantine}
   # Each airport has 1 a.m. twice on the night that the clocks go back.
   one_per_hour: {unique: [origin, day, hour], tolerate: 3}
 */
