@@ -42,12 +42,12 @@ class _Segment(Convertor[str]):
 register_url_convertor("segment", _Segment())
 
 
-def application(lake: Lake, settings: Settings) -> ASGIApp:
+def application(lake: Lake, settings: Settings, *, writable: bool = False) -> ASGIApp:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.add_route("/health", _health)
     app.add_exception_handler(HTTPException, _no_route)
     site = Site(lake, settings, anyio.CapacityLimiter(REQUESTS_AT_ONCE))
-    for methods, path, endpoint in _routes(site):
+    for methods, path, endpoint in _routes(site, writable):
         pattern = re.sub(r"{(\w+)}", r"{\1:segment}", path)
         app.router.routes.append(Route(pattern, endpoint, methods=methods))
 
@@ -57,13 +57,18 @@ def application(lake: Lake, settings: Settings) -> ASGIApp:
     return undecoded
 
 
-def _routes(site: Site) -> Iterator[tuple[list[str], str, Endpoint]]:
+def _routes(site: Site, writable: bool) -> Iterator[tuple[list[str], str, Endpoint]]:
     served = list(every_contract())
     # A fixed word must be tried before a variable in its place.
     for resource, contract in sorted(served, key=lambda each: len(each[1].in_path)):
         work = functools.partial(operations.serve, resource, contract)
         yield [contract.operation.method], PREFIX + contract.operation.path, Endpoint(site, work)
-    yield from iceberg.routes(site)
+    if writable:
+        from lakana.server import iceberg_writes
+
+        yield from iceberg_writes.routes(site)
+    else:
+        yield from iceberg.routes(site)
     document = functools.cache(lambda: openapi.document([contract for _, contract in served]))
     page = functools.partial(Endpoint, site, is_page=True)
     yield ["GET"], "/openapi.json", page(lambda out, _: out.json(document()))
@@ -104,10 +109,10 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def server(lake: Lake, settings: Settings, *, verbose: bool) -> uvicorn.Server:
+def server(lake: Lake, settings: Settings, *, verbose: bool, writable: bool) -> uvicorn.Server:
     logging.getLogger("lakana").addHandler(ToCaller(logging.INFO))
     config = uvicorn.Config(
-        application(lake, settings),
+        application(lake, settings, writable=writable),
         log_level="info" if verbose else "warning",
         access_log=False,
         lifespan="off",

@@ -1,6 +1,6 @@
-"""A read-only Iceberg REST catalog. The warehouse, and so the prefix, is an environment."""
+"""The reads of the Iceberg REST catalog. The warehouse, and so the prefix, is an environment."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -22,13 +22,14 @@ from lakana.results.tables import TableKind
 from lakana.server.endpoint import STATUSES, Endpoint, Site
 from lakana.server.exchange import Exchange
 from lakana.tables import metadata
+from lakana.tables.metadata import Metadata
 from lakana.tables.namespaces import NamespaceEntry
 
 ROOT = "/iceberg/v1"
-_NAMESPACES = "/{environment}/namespaces"
-_NAMESPACE = _NAMESPACES + "/{namespace}"
-_TABLE = _NAMESPACE + "/tables/{table}"
-_SEPARATOR = "\x1f"
+NAMESPACES = "/{environment}/namespaces"
+NAMESPACE = NAMESPACES + "/{namespace}"
+TABLE = NAMESPACE + "/tables/{table}"
+SEPARATOR = "\x1f"
 _TYPES = {
     400: "BadRequestException",
     401: "NotAuthorizedException",
@@ -38,20 +39,21 @@ _TYPES = {
     503: "ServiceUnavailableException",
 }
 Answer = dict[str, Any] | None
+Route = tuple[str, str]
+"""A method and a path."""
 
 
 class Iceberg(Resource):
     """Its methods are operations so that a refusal is audited as any other is."""
 
     @operation("GET", "/{environment}")
-    def config(self, environment: str) -> Answer:
+    def config(self, environment: str, writes: Sequence[Route]) -> Answer:
         name = self._scope(environment).environment.name
-        routes = (
-            f"{method} /v1{path.replace('{environment}', '{prefix}')}" for method, path, _ in _READS
-        )
+        served = (*((method, path) for method, path, _ in _READS), *writes)
+        routes = (f"{verb} /v1{path.replace('{environment}', '{prefix}')}" for verb, path in served)
         return {"defaults": {}, "overrides": {"prefix": name}, "endpoints": list(routes)}
 
-    @operation("GET", _NAMESPACES)
+    @operation("GET", NAMESPACES)
     def list_namespaces(self, environment: str, namespace: str | None) -> Answer:
         scope = self._scope(environment)
         parent = names.key(_namespace(scope, namespace).name) if namespace else ""
@@ -59,12 +61,12 @@ class Iceberg(Resource):
         below = (entry.name for key, entry in found if names.namespace(key) == parent)
         return {"namespaces": [name.split(".") for name in below]}
 
-    @operation("GET", _NAMESPACE)
+    @operation("GET", NAMESPACE)
     def load_namespace(self, environment: str, namespace: str) -> Answer:
         entry = _namespace(self._scope(environment), namespace)
         return {"namespace": namespace.split("."), "properties": entry.properties}
 
-    @operation("GET", _NAMESPACE + "/tables")
+    @operation("GET", NAMESPACE + "/tables")
     def list_tables(self, environment: str, namespace: str) -> Answer:
         scope, levels = self._scope(environment), namespace.split(".")
         key = names.key(_namespace(scope, namespace).name)
@@ -72,12 +74,12 @@ class Iceberg(Resource):
         own = (name for parent, _, name in found if names.key(parent) == key)
         return {"identifiers": [{"namespace": levels, "name": name} for name in own]}
 
-    @operation("HEAD", _TABLE)
+    @operation("HEAD", TABLE)
     def table_exists(self, environment: str, namespace: str, table: str) -> Answer:
         _location(self._scope(environment), f"{namespace}.{table}")
         return None
 
-    @operation("GET", _TABLE)
+    @operation("GET", TABLE)
     def load_table(
         self, environment: str, namespace: str, table: str, snapshots: str = "all"
     ) -> Answer:
@@ -88,9 +90,8 @@ class Iceberg(Resource):
         if scope.rights.policies_on(name):
             raise _refusal(name, f"has a row filter or a column mask for {scope.caller.name}")
         whole = metadata.read(location)
-        blocked = (each.snapshot_id for each in whole.snapshots if not whole.was_published(each))
         if not names.is_system(name):
-            whole = whole.without(blocked)
+            whole = self._shown(whole)
             queries.count(scope, Reading(Plan(""), {names.key(name): scope.table(name)}))
         elif system.short_name(name) == "table_reads":
             activity.audit_query(scope)
@@ -98,6 +99,9 @@ class Iceberg(Resource):
             named = {ref.snapshot_id for ref in whole.refs.values()}
             whole = whole.without({each.snapshot_id for each in whole.snapshots} - named)
         return {"metadata-location": storage.uri(location), "metadata": whole, "config": {}}
+
+    def _shown(self, table: Metadata) -> Metadata:
+        return table.without(s.snapshot_id for s in table.snapshots if not table.was_published(s))
 
     def _scope(self, environment: str) -> Scope:
         scope = self._connection.scope(environment)
@@ -159,54 +163,64 @@ def _refusal(name: str, reason: str) -> errors.PermissionDenied:
 
 
 _READS: list[tuple[str, str, Callable[..., Answer]]] = [
-    ("GET", _NAMESPACES, Iceberg.list_namespaces),
-    ("HEAD", _NAMESPACE, Iceberg.load_namespace),
-    ("GET", _NAMESPACE, Iceberg.load_namespace),
-    ("GET", _NAMESPACE + "/tables", Iceberg.list_tables),
-    ("HEAD", _TABLE, Iceberg.table_exists),
-    ("GET", _TABLE, Iceberg.load_table),
+    ("GET", NAMESPACES, Iceberg.list_namespaces),
+    ("HEAD", NAMESPACE, Iceberg.load_namespace),
+    ("GET", NAMESPACE, Iceberg.load_namespace),
+    ("GET", NAMESPACE + "/tables", Iceberg.list_tables),
+    ("HEAD", TABLE, Iceberg.table_exists),
+    ("GET", TABLE, Iceberg.load_table),
 ]
 
 
-def routes(site: Site) -> Iterator[tuple[list[str], str, Endpoint]]:
+def routes(
+    site: Site, kind: type[Iceberg] = Iceberg, writes: Sequence[Route] = ()
+) -> Iterator[tuple[list[str], str, Endpoint]]:
     """In the order to try them, since a GET's route takes a HEAD as well."""
-    yield ["GET"], f"{ROOT}/config", Endpoint(site, _config, partial(_error, "Warehouse"))
+    yield (
+        ["GET"],
+        f"{ROOT}/config",
+        Endpoint(site, partial(_config, writes), partial(as_error, "Warehouse")),
+    )
     for method, path, read in _READS:
-        refusal = partial(_error, "Table" if path == _TABLE else "Namespace")
-        yield [method], ROOT + path, Endpoint(site, partial(_read, read), refusal)
-    others = Endpoint(site, _unsupported, partial(_error, "Namespace"))
+        refusal = partial(as_error, "Table" if path == TABLE else "Namespace")
+        yield [method], ROOT + path, Endpoint(site, partial(_read, kind, read), refusal)
+    others = Endpoint(site, partial(_unsupported, bool(writes)), partial(as_error, "Namespace"))
     yield ["GET", "POST", "PUT", "PATCH", "DELETE"], ROOT + "/{rest:path}", others
 
 
-def _config(exchange: Exchange, connection: Connection) -> None:
+def _config(writes: Sequence[Route], exchange: Exchange, connection: Connection) -> None:
     warehouse = exchange.request.query_params.get("warehouse") or connection.environment
-    exchange.json(Iceberg(connection).config(warehouse))
+    exchange.json(Iceberg(connection).config(warehouse, writes))
 
 
-def _read(read: Callable[..., Answer], exchange: Exchange, connection: Connection) -> None:
+def _read(
+    kind: type[Iceberg], read: Callable[..., Answer], exchange: Exchange, connection: Connection
+) -> None:
     given = dict(exchange.request.path_params)
     # pyiceberg encodes the parent twice. No name holds a `%`, so decoding it again is safe.
     parent = unquote(exchange.request.query_params.get("parent", ""))
     namespace = given.get("namespace", parent or None)
-    given["namespace"] = namespace and namespace.replace(_SEPARATOR, ".")
+    given["namespace"] = namespace and namespace.replace(SEPARATOR, ".")
     if read is Iceberg.load_table:
         given["snapshots"] = exchange.request.query_params.get("snapshots", "all")
-    answer = read(Iceberg(connection), **given)
+    answer = read(kind(connection), **given)
     if exchange.request.method == "HEAD":
         exchange.begin("application/json", 204)
     else:
         exchange.json(answer)
 
 
-def _unsupported(exchange: Exchange, connection: Connection) -> None:
+def _unsupported(is_writable: bool, exchange: Exchange, connection: Connection) -> None:
     message = (
-        "This catalog only lists and loads tables. Write through Lakana, so that checks and "
-        "the audit log apply: with `lakana table replace`, the SDK or /api/v1."
+        "This catalog only lists and loads tables. Write with `lakana table replace`, the SDK "
+        "or /api/v1, or start the server with --writable."
     )
+    if is_writable:
+        message = "This catalog has no views, registers no table and plans no scan."
     exchange.json({"error": {"message": message, "type": _TYPES[406], "code": 406}}, 406)
 
 
-def _error(missing: str, error: Error) -> tuple[int, object]:
+def as_error(missing: str, error: Error) -> tuple[int, object]:
     status = STATUSES.get(error.type, 500)
     status = status if status in (404, *_TYPES) else 400
     kind = _TYPES.get(status, f"NoSuch{missing}Exception")

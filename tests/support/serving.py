@@ -28,10 +28,12 @@ class Caller(lakana.Client):
 class Server:
     """It has the variables of this moment. `client` and `http` act with `token`."""
 
-    def __init__(self, lake, token, log):
+    def __init__(self, lake, token, log, *flags):
         self.token, self.log = token, log
         ours, theirs = _FORKS.Pipe(duplex=False)
-        self.process = _FORKS.Process(target=_serve, args=(lake, dict(os.environ), theirs, log))
+        self.process = _FORKS.Process(
+            target=_serve, args=(lake, dict(os.environ), theirs, log, flags)
+        )
         self.process.start()
         theirs.close()
         with ours, open(ours.fileno(), closefd=False) as output:
@@ -57,7 +59,7 @@ def token_for(client, name, role=None, **scope):
     return client.tokens.issue(name, "test").token
 
 
-def _serve(lake, variables, output, log):
+def _serve(lake, variables, output, log, flags):
     from lakana.cli import main
 
     os.environ.clear()
@@ -65,4 +67,4 @@ def _serve(lake, variables, output, log):
     tempfile.tempdir = variables.get("TMPDIR")
     sys.stdout = open(output.fileno(), "w", closefd=False)  # noqa: SIM115
     sys.stderr = open(log, "w", buffering=1)  # noqa: SIM115
-    main(["serve", "--port", "0", "--lake", lake, "--output", "json"])
+    main(["serve", "--port", "0", "--lake", lake, "--output", "json", *flags])

@@ -28,6 +28,9 @@ def serve(
             min=0, max=65535, metavar="N", help="The port to listen on, or 0 for any that is free."
         ),
     ] = 8765,
+    writable: Annotated[
+        bool, Option("--writable", help="Let other engines write through the Iceberg catalog.")
+    ] = False,
 ) -> None:
     """Serve the REST API and the Iceberg catalog.
 
@@ -46,7 +49,9 @@ def serve(
     if not lake.exists:
         raise lake.missing()
     # Opened anew, or the commands that its messages quote to callers would end in our --lake.
-    server = app.server(Lake(lake.root), connection.settings, verbose=call.shared.verbose)
+    server = app.server(
+        Lake(lake.root), connection.settings, verbose=call.shared.verbose, writable=writable
+    )
     with app.listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
