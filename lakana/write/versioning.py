@@ -56,7 +56,13 @@ class Versioning:
         if not self.closes_missing:
             candidates = merging.holding(session, candidates, f"({session.use(rows)})", self.keys)
         old = session.engine.scanning(candidates, with_file=True)
-        changes = session.spool(self._changes(old.sql, session.use(rows.reaching(old.files))))
+        sides = [old.sql, session.use(rows.reaching(old.files))]
+        if self.updated_at:  # keys and times alone show what changed, and are far less to join
+            either = (f"coalesce({_old(key)}, {_new(key)}) AS {_name(key)}" for key in self.keys)
+            keys = session.spool(f"SELECT {', '.join(either)} FROM ({self._changes(*sides)})")
+            only = f"old SEMI JOIN {keys} new ON {_same(self.keys)}"
+            sides = [f"SELECT old.* FROM ({side}) {only}" for side in sides]
+        changes = session.spool(self._changes(*sides))
         if returned:
             same = " AND ".join(f"{_old(k)} IS NOT DISTINCT FROM r.{_name(k)}" for k in self.keys)
             spared = f"NOT is_given AND EXISTS (FROM {returned} r WHERE {same})"
