@@ -22,7 +22,7 @@ from lakana.lake.state import Transaction
 from lakana.materializations.materialization import Build
 from lakana.materializations.registry import materialization_of
 from lakana.materializations.windows.materialization import Windows
-from lakana.project.manifest import Asset, Check, Engine, OnFailure
+from lakana.project.manifest import Asset, Check, Engine, Language, OnFailure
 from lakana.project.problems import Fault, Problem
 from lakana.project.sql_file import Queries
 from lakana.query.reader import Reader
@@ -101,8 +101,9 @@ class Case:
 
     def _require_fitting(self, checks: list[Check]) -> None:
         test, asset = self.test, self.asset
-        if (asset.function and asset.function.secrets) or (asset.query and asset.query.files):
-            cause = f"{asset.name} reads files or secrets, which a unit test cannot give."
+        reads_outside = asset.query.files if asset.query else asset.language != Language.FILE
+        if asset.function.secrets if asset.function else reads_outside:
+            cause = f"{asset.name} reads from outside the lake, which a unit test cannot give."
             raise Fault(1, f"{cause} Move its logic to an asset that reads its table.")
         if ("window" in asset.settings) != bool(test.window) and (test.window or not test.now):
             step = "has no window. Remove" if test.window else "is built by windows. Add"

@@ -39,8 +39,9 @@ def preview(
     edits = Edits.of(scope, project)
     needed = _needed(edits, name)
     # These get the server's own access, as they would get a worker's.
-    if any(asset.query and asset.query.files for asset in needed):
+    if not all(map(_stays_in_the_sandbox, needed)):
         scope.rights.require(Action.DEPLOY)
+        scope.rights.require(Action.RUN)
     if any(a.language == Language.PYTHON or _reads_a_catalog(edits, a) for a in needed):
         scope.rights.require(Action.DEPLOY_CODE)
     if all(asset.language == Language.SQL for asset in needed):
@@ -87,6 +88,12 @@ def _needed(edits: Edits, name: str) -> list[Asset]:
         if is_reached or key == names.key(name) or edits.is_edited(asset):
             stale[asset.name] = asset
     return list(stale.values())
+
+
+def _stays_in_the_sandbox(asset: Asset) -> bool:
+    if asset.query:
+        return asset.engine is Engine.DUCKDB and not asset.query.files
+    return asset.language == Language.FILE
 
 
 def _reads_a_catalog(edits: Edits, asset: Asset) -> bool:

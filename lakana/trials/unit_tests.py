@@ -12,12 +12,12 @@ from lakana import names
 from lakana.access.scope import Scope
 from lakana.compiler.project import compile_project
 from lakana.deploys import binding
-from lakana.engines.duck import Engine
+from lakana.engines import duck
 from lakana.engines.watchdog import Watchdog
 from lakana.errors import AuthenticationError, LakanaError, Unavailable, ValidationError
 from lakana.project import graph, layout, problems
 from lakana.project.files import ProjectFiles
-from lakana.project.manifest import Language, Manifest
+from lakana.project.manifest import Engine, Language, Manifest
 from lakana.project.problems import Fault, Problem
 from lakana.results.access import Action
 from lakana.results.runs import Outcome
@@ -86,6 +86,8 @@ class _Suite:
                 results[path] = _errored(path, fault)
         if any(case.asset.language == Language.PYTHON for case in cases):
             self.scope.rights.require(Action.DEPLOY_CODE)
+        if any(case.asset.engine is Engine.SPARK for case in cases):
+            self.scope.rights.require(Action.DEPLOY)
         if cases:
             results |= {result.path: result for result in self._results(cases)}
         return [results[path] for path in sorted(paths)]
@@ -134,7 +136,7 @@ class _Suite:
         project = self.project
         if all(case.asset.language == Language.SQL for case in cases):
             project = replace(project, files={})
-        with Engine(settings) as engine, ThreadPoolExecutor(os.cpu_count()) as pool:
+        with duck.Engine(settings) as engine, ThreadPoolExecutor(os.cpu_count()) as pool:
             stage = rehearsal.rehearsal(self.scope, engine, project, self.files.files, reads=False)
 
             def result(case: Case) -> UnitTestResult:
@@ -168,7 +170,10 @@ class _Suite:
         for table in self.project.inputs:
             types = dict.fromkeys(table.columns) | table.column_types
             found[names.key(table.name)] = Shape(table.name, types, bool(table.column_types))
-        bound = binding.column_types(self.scope, self.project, self.files.files, wanted)
+        project = self.project
+        if not self.scope.rights.allows(Action.DEPLOY):  # binding would show a file's columns
+            project = replace(project, sources=())
+        bound = binding.column_types(self.scope, project, self.files.files, wanted)
         return found | {names.key(name): Shape(name, types) for name, types in bound.items()}
 
 

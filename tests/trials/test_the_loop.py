@@ -146,6 +146,10 @@ def test_through_a_server_a_try_needs_no_admin_and_shows_only_what_its_caller_se
         bob.projects.try_change("prod", shop.path)
     with pytest.raises(PermissionDenied):
         bob.sql("FROM s.revenue", "pr")
+    shop.config(sources=["in/"]).asset("s.file", "FROM read_csv('in/a.csv')")
+    with pytest.raises(PermissionDenied, match="DEPLOY"):
+        bob.projects.preview("prod", "s.file", shop.path)
+    shop.remove("assets/s/file.sql")
 
     task = shop.deploy("--env", "prod") and shop.run("--env", "prod", "--reuse", "pr").task(
         "s.revenue"
@@ -171,6 +175,9 @@ def test_maintenance_removes_the_clone_of_a_killed_try(shop, client, cli):
     assert names(client) == ["dev", "prod"]
 
 
+@pytest.mark.parametrize(
+    "any_lake", ["folder", pytest.param("s3", marks=pytest.mark.slow)], indirect=True
+)
 def test_a_reused_table_is_checked_copies_no_file_and_outlives_its_clone(
     any_lake, shop, client, cli, outside_rows
 ):
