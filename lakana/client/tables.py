@@ -14,6 +14,7 @@ from lakana.errors import ValidationError
 from lakana.inspect import descriptions
 from lakana.results.comparisons import Lineage, TableDiff
 from lakana.results.health import TableHealth
+from lakana.results.refresh import RefreshPlan
 from lakana.results.tables import (
     Modified,
     Snapshot,
@@ -62,6 +63,13 @@ class Tables(Resource):
         from lakana.inspect import windows
 
         return windows.of_table(self._connection.scope(environment), name)
+
+    @operation("GET", TABLE + "/explain")
+    def explain(self, environment: str | None, name: str) -> RefreshPlan:
+        """How a table and its checks would be refreshed, or which line prevents that."""
+        from lakana.refresh import explaining
+
+        return explaining.of_table(self._connection.scope(environment), name)
 
     @operation("GET", TABLE + "/health")
     def health(self, environment: str | None, name: str, days: int | None = None) -> TableHealth:

@@ -153,9 +153,9 @@ def is_history(target: Target) -> bool:
 
 
 def is_plain_table(target: Target) -> bool:
-    """Whether one build made all its rows, to be replaced by the next."""
-    snapshot = target.metadata.current
-    return bool(
+    """Whether its rows are one query's result, to be replaced by the next."""
+    snapshot, made = target.metadata.current, target.entry.provenance
+    return bool(made and made.basis) or bool(
         snapshot
         and _KEPT_AS not in target.state
         and RUN_ID in snapshot.summary

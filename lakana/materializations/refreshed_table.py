@@ -8,12 +8,13 @@ from lakana.errors import QueryFailed
 from lakana.materializations.materialization import Build
 from lakana.materializations.table import Table
 from lakana.project import values
-from lakana.project.manifest import Asset, Engine, Materialize
+from lakana.project.manifest import Asset
+from lakana.refresh.setting import AUTO, FULL, QUARANTINES, REFRESH, obstacle_to_refresh
 from lakana.results.runs import RefreshMode
 from lakana.write.batch import Batch
 from lakana.write.updates import Refresh, TableUpdate
 
-REFRESH, AUTO, FULL = "refresh", "auto", "full"
+__all__ = ["AUTO", "REFRESH", "RefreshedTable", "obstacle_to_refresh"]
 
 
 class RefreshedTable(Table):
@@ -28,7 +29,7 @@ class RefreshedTable(Table):
 
         with build.rows(request) as batch:
             if build.quarantine:
-                refresh = Refresh(RefreshMode.FULL, refreshing.QUARANTINES)
+                refresh = Refresh(RefreshMode.FULL, QUARANTINES)
                 return replace(batch.write(), refresh=refresh)
             attempt, is_full = build.attempt, build.is_full_refresh
             update = refreshing.stage(attempt, self.asset, batch, is_full_refresh=is_full)
@@ -38,15 +39,6 @@ class RefreshedTable(Table):
             if verifies and update.refresh.mode is not RefreshMode.FULL:
                 _verify(update, batch)
             return update
-
-
-def obstacle_to_refresh(asset: Asset) -> str | None:
-    """Why the asset cannot have `refresh: auto`, if it cannot."""
-    if asset.materialize != Materialize.TABLE:
-        return f"it has materialize: {asset.materialize}"
-    if asset.engine is not Engine.DUCKDB:
-        return f"it has engine: {asset.engine}"
-    return None if asset.language == "sql" else f"it is a {asset.language} asset"
 
 
 def _verify(update: TableUpdate, whole: Batch) -> None:

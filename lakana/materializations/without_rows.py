@@ -16,7 +16,9 @@ class WithoutRows(Materialization):
 
     def plan(self, build: Build) -> RowRequest:
         """Raises if the table has rows that no single build made, as they would be lost."""
-        snapshot = None if build.is_full_refresh else build.target.metadata.current
+        made = build.target.entry.provenance
+        may_go = build.is_full_refresh or (made and made.basis)
+        snapshot = None if may_go else build.target.metadata.current
         if snapshot and (
             RUN_ID not in snapshot.summary
             or str(snapshot.rows) != snapshot.summary.get("added-records", "0")

@@ -12,6 +12,9 @@ from lakana.project.layout import CONFIG
 _CONFIG = """\
 repo: {repository}
 
+# SQL tables are refreshed from what changed in their inputs. `lakana table explain` says how.
+defaults: {{refresh: auto}}
+
 # Without this, the lake is the folder .lakana/ beside this file.
 # lake: s3://bucket/lake
 

@@ -16,6 +16,7 @@ INTEGERS = (
     *("UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT"),
 )
 _TIMES = ("DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE")
+_TELLING = 5
 
 
 class Rebuild(Exception):
@@ -73,6 +74,8 @@ class Span(NamedTuple):
     has_null: bool
     low: str | None
     high: str | None
+    distinct: int
+    """Roughly how many there are."""
 
 
 @dataclass(frozen=True)
@@ -98,11 +101,22 @@ class Keys:
             is_equal = "=" if column.is_plain and not span.has_null else "IS NOT DISTINCT FROM"
             tests.append(f"{value} {is_equal} {key}")
             if ranged and span.low and span.high:
-                low, high = (f"CAST({quoting.text(t)} AS {column.type})" for t in span[1:] if t)
+                low, high = (
+                    f"CAST({quoting.text(t)} AS {column.type})" for t in (span.low, span.high)
+                )
                 tests.append(
                     f"({value} BETWEEN {low} AND {high}{f' OR {value} IS NULL' * span.has_null})"
                 )
         return " AND ".join(tests) or "true"
+
+    def narrowed(self) -> tuple[int, "Keys"] | None:
+        """The most telling of several columns, if there is one: scans skip rows only by one."""
+        usable = [n for n, span in enumerate(self.spans) if not span.has_null]
+        best = max(usable, key=lambda n: self.spans[n].distinct, default=None)
+        if best is None or self.spans[best].distinct < _TELLING:
+            return None
+        sql = f"SELECT {place(best)} FROM {by_place(self.sql, len(self.columns))}"
+        return best, Keys(sql, [self.columns[best]], [self.spans[best]], self.count)
 
     @property
     def _names(self) -> list[str]:
@@ -166,9 +180,11 @@ class Scratch:
                 f"{edge}({place(n)})::VARCHAR" if column.has_exact_text else "NULL"
                 for edge in ("min", "max")
             )
+            is_sieve = column.is_plain and len(columns) > 1
+            facts.append(f"approx_count_distinct({place(n)})" if is_sieve else "0")
         rows = by_place(sql, len(columns) or 1)
         count, *found = self.session.rows(f"SELECT {', '.join(facts)} FROM {rows}")[0]
-        return Keys(sql, columns, [Span(*found[n : n + 3]) for n in range(0, len(found), 3)], count)
+        return Keys(sql, columns, [Span(*found[n : n + 4]) for n in range(0, len(found), 4)], count)
 
 
 def place(position: int) -> str:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from lakana import storage
+from lakana import names, storage
 from lakana.checks.verdicts import CheckEvaluation
 from lakana.engines.duck import Session
 from lakana.errors import Conflict, NotFound, PermissionDenied, QueryFailed, ValidationError
@@ -18,7 +18,7 @@ from lakana.refresh.inputs import Inputs
 from lakana.refresh.planner import Text
 from lakana.refresh.relations import Keyed, Relation
 from lakana.results.runs import Outcome
-from lakana.tables.entries import Basis
+from lakana.tables.entries import Basis, TableEntry
 
 # The check then runs in full, and reports whatever is still wrong.
 _NO_ANSWER = (Rebuild, QueryFailed, ValidationError, Conflict, NotFound, PermissionDenied)
@@ -39,14 +39,22 @@ def counts(
 
 def bases(reader: Reader, evaluations: Sequence[CheckEvaluation]) -> dict[str, Basis]:
     """What the next build needs to know of each check that let the table through."""
+
+    def rows(entry: TableEntry) -> int:
+        staged = reader.versions.get(names.key(entry.name))
+        return costs.rows_in(staged.scan.files) if staged and staged.scan else entry.row_count or 0
+
     found = {}
     for each in evaluations:
-        if each.outcome in (Outcome.PASSED, Outcome.WARNED) and each.failing_rows is not None:
+        is_through = each.outcome in (Outcome.PASSED, Outcome.WARNED)
+        if (
+            is_through
+            and each.failing_rows is not None
+            and sum(map(rows, each.reads)) >= costs.MANY_ROWS
+        ):
             with suppress(*_NO_ANSWER):
-                inputs = inputs_of(reader, each.check)
-                if inputs.rows >= costs.MANY_ROWS:
-                    basis = inputs.basis(each.check.fingerprint)
-                    found[each.check.name] = replace(basis, rows=each.failing_rows)
+                basis = inputs_of(reader, each.check).basis(each.check.fingerprint)
+                found[each.check.name] = replace(basis, rows=each.failing_rows)
     return found
 
 

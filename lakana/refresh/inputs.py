@@ -22,13 +22,7 @@ from lakana.tables import metadata, pruning, schema
 from lakana.tables.changelog import FileChanges, Unknown, files_changed
 from lakana.tables.entries import Basis, InputVersion, TableVersion
 from lakana.tables.scan import Scan, scan_of
-
-
-@dataclass(frozen=True)
-class Refreshed(TableVersion):
-    """A staged table that knows how it differs from the published one."""
-
-    changes: FileChanges | None = None
+from lakana.write.changed_rows import ChangedVersion
 
 
 @dataclass(frozen=True)
@@ -154,7 +148,7 @@ class Inputs:
         published = self._at(found, until)
         if scan.deletes or published.deletes or changes.added.deletes:
             raise Rebuild(f"{entry.name} has another engine's delete files")
-        staged = found.changes if isinstance(found, Refreshed) else None
+        staged = found.changes if isinstance(found, ChangedVersion) else None
         return _after(changes, _difference(published, scan) if staged is None else staged)
 
     def _at(self, found: TableVersion, snapshot_id: int | None) -> Scan:

@@ -2,9 +2,6 @@
 
 import re
 from dataclasses import dataclass, replace
-from functools import cached_property
-
-import msgspec
 
 from lakana import storage
 from lakana.attempts import Attempt
@@ -14,7 +11,7 @@ from lakana.project.manifest import Asset
 from lakana.refresh import costs, partial_results
 from lakana.refresh.changes import Net, Rebuild, Scratch
 from lakana.refresh.flow import Flow
-from lakana.refresh.inputs import Inputs, Refreshed
+from lakana.refresh.inputs import Inputs
 from lakana.refresh.planner import Text
 from lakana.refresh.relations import Relation
 from lakana.refresh.rules.order_by import Ordered
@@ -24,32 +21,15 @@ from lakana.sql import functions
 from lakana.sql.tokens import normalised_hash
 from lakana.tables import extra_files, schema
 from lakana.tables.change import Change
-from lakana.tables.changelog import FileChanges
-from lakana.tables.entries import Basis, TableVersion
-from lakana.tables.extra_files import CHANGED_ROWS, PARTIAL_RESULTS, ChangedRows, ExtraFile
+from lakana.tables.entries import Basis
+from lakana.tables.extra_files import PARTIAL_RESULTS
 from lakana.tables.manifests import DataFile
 from lakana.tables.scan import Scan
 from lakana.write.batch import Batch
+from lakana.write.changed_rows import with_extra_files
 from lakana.write.updates import OnConflict, Refresh, RowsUpdate, TableUpdate
 
-QUARANTINES = "a check quarantines rows, and so must see them all"
 _KEYED_WORDS = functions.AGGREGATES | {"group", "distinct", "union", "over"}
-
-
-@dataclass(frozen=True)
-class RefreshUpdate(RowsUpdate):
-    extra: tuple[DataFile, ...] = ()
-    """New files that are no data files."""
-    changes: FileChanges | None = None
-
-    @property
-    def added(self) -> tuple[DataFile, ...]:
-        return (*self.change.added, *self.extra)
-
-    @cached_property
-    def version(self) -> TableVersion:
-        plain = RowsUpdate(self.target, self.change).version
-        return Refreshed(plain.entry, plain.scan, self.changes)
 
 
 def stage(attempt: Attempt, asset: Asset, batch: Batch, *, is_full_refresh: bool) -> TableUpdate:
@@ -222,28 +202,18 @@ class _Refresher:
             rewritten.removed,
             is_full,
             is_exact=True,
+            state=state,
             order=batch.order,
         )
-        state[CHANGED_ROWS] = None
-        if rows := rewritten.changes:
-            extra += rows.removed.files
-            listed = (
-                tuple(ExtraFile(file.path, file.rows, file.size) for file in scan.files)
-                for scan in (rows.added, rows.removed)
-            )
-            state[CHANGED_ROWS] = msgspec.json.encode(
-                ChangedRows(change.snapshot_id, *listed)
-            ).decode()
-        return RefreshUpdate(
+        update = RowsUpdate(
             target,
-            replace(change, state=state),
+            change,
             batch.spec.on_conflict if is_full else OnConflict.REBUILD,
-            tuple(extra),
-            rewritten.changes,
             properties=properties,
             rows_written=rewritten.rows,
             refresh=refresh,
         )
+        return with_extra_files(update, rewritten.changes, extra)
 
 
 def _bare(scan: Scan) -> list[tuple[int, str, schema.Type]]:

@@ -112,5 +112,7 @@ class Keyed(Relation):
 
 def having_keys(sql: str, width: int, positions: Sequence[int], keys: Keys) -> str:
     """The rows, by place, that have one of the keys in those columns."""
+    if narrowed := keys.narrowed():
+        sql = having_keys(sql, width, [positions[narrowed[0]]], narrowed[1])
     condition = keys.matching([place(position) for position in positions])
     return f"SELECT * FROM {by_place(sql, width)} SEMI JOIN {keys.source} ON {condition}"

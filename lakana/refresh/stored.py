@@ -24,6 +24,7 @@ from lakana.tables.changelog import FileChanges
 from lakana.tables.manifests import DataFile
 from lakana.tables.metadata import UNSORTED, PartitionSpec, SortOrder
 from lakana.tables.scan import FILE_COLUMN, Scan
+from lakana.write import changed_rows
 from lakana.write.updates import Target
 
 _WHOLE = PartitionSpec(0, ())
@@ -131,7 +132,7 @@ class StoredRows:
         small = others if stays_sorted else list(costs.to_compact(others))
         carried = union([left, self.sql(small) if small else None])
         count, changes = costs.rows_in((*hit, *small)) - removed, None
-        if records and count > costs.MANY_ROWS:
+        if records and count > changed_rows.WORTH_RECORDING:
             new, rewritten = self.write(delta.plus), self.write(carried)
             gone = replace(self, spec=_WHOLE, order=UNSORTED, order_by="").write(delta.minus)
             added = (*rewritten, *new)
@@ -150,10 +151,10 @@ class StoredRows:
         picked = f"SELECT {places(positions) or 'true'} FROM {by_place(minus, width)}"
         keys = scratch.keys(picked, [self.columns[position] for position in positions])
         among = among or self.having(positions, keys)
-        matched = having_keys(f"FROM {among.table}", width, positions, keys)
+        same = keys.matching([place(position) for position in positions], ranged=False)
+        matched = f"FROM {among.table} SEMI JOIN {keys.source} ON {same}"
         found = scratch.session.rows(f"SELECT DISTINCT {_FILE} FROM ({matched}) ORDER BY ALL")
         hit = [among.files[index] for (index,) in found]
-        same = keys.matching([place(position) for position in positions], ranged=False)
         left = f"SELECT * FROM {by_place(self.sql(hit), width)} ANTI JOIN {keys.source} ON {same}"
         if among.key is not None:
             return hit, left

@@ -12,6 +12,7 @@ from lakana.sql import quoting
 from lakana.sql.query import Comparison, Query
 from lakana.tables import evolution, partitioning, schema, sorting, types
 from lakana.tables.change import Change
+from lakana.tables.changelog import FileChanges
 from lakana.tables.entries import View
 from lakana.tables.evolution import SchemaChangePolicy
 from lakana.tables.metadata import PartitionSpec, SortOrder
@@ -19,7 +20,7 @@ from lakana.tables.partitioning import PartitionBy
 from lakana.tables.scan import Scan
 from lakana.tables.schema import Field, Schema, Type
 from lakana.tables.sorting import SortBy
-from lakana.write import merging, renaming
+from lakana.write import changed_rows, merging, renaming
 from lakana.write.merging import MergeRules, Rewrite
 from lakana.write.updates import DefinitionUpdate, OnConflict, RowsUpdate, TableUpdate, Target
 
@@ -143,7 +144,21 @@ class Batch(ABC):
 
     def rewrite(self, rewrite: Rewrite) -> TableUpdate:
         update = self.with_rows(rewrite.rows).write(rewrite.removed, rewrite.carried)
+        if (
+            rewrite.changed
+            and isinstance(update, RowsUpdate)
+            and not update.change.replaces_all
+            and update.target is self.target  # or it amends other rows too
+        ):
+            changes = FileChanges(*map(self._aside, rewrite.changed))
+            update = changed_rows.with_extra_files(update, changes)
         return replace(update, rows_deleted=rewrite.deleted)
+
+    def _aside(self, sql: str) -> Scan:
+        """Rows with these columns, in files that are to be no data files."""
+        where = (PartitionSpec(0, ()), self.target.location, self.target.stage)
+        files = writing.write_files(self.session, sql, self.columns, *where)
+        return Scan(self.columns, files, is_uniform=True)
 
     def write(self, removed: frozenset[str] = frozenset(), carried: int = 0) -> TableUpdate:
         """Stage the rows in place of the files `removed`, from which `carried` of them come."""

@@ -12,6 +12,7 @@ from lakana.sql.query import Comparison
 from lakana.tables import pruning, schema
 from lakana.tables.scan import FILE_COLUMN, Scan
 from lakana.tables.schema import Field, Schema, Type
+from lakana.write import changed_rows
 
 _FILE, _DELETES = quoting.identifier(FILE_COLUMN), '"lakana.deletes"'
 _WORTH_A_BITMAP = 100_000
@@ -38,6 +39,8 @@ class Rewrite:
     carried: int = 0
     """How many of the rows only move from those files."""
     deleted: int = 0
+    changed: tuple[str, str] | None = None
+    """Cheap SELECTs of the rows that come and of those that go, if they are few."""
 
 
 def merged(
@@ -84,7 +87,8 @@ def merged(
             f" UNION ALL SELECT {listed}, {_FILE}, true FROM ({old}) old "
             f"ANTI JOIN {rules.returned or rows} new ON {same_key}"
         )
-    return _rewrite(session, candidates, keys, going, storing.format(changed))
+    among = None if rules.delete_missing else matched
+    return _rewrite(session, candidates, keys, going, storing.format(changed), among)
 
 
 def replaced(
@@ -108,7 +112,7 @@ def replaced(
         f"SEMI JOIN {changed} new ON {same_key}"
     )
     coming = f"SELECT old.* FROM {rows} old SEMI JOIN {changed} new ON {same_key}"
-    return _rewrite(session, candidates, keys, going, coming)
+    return _rewrite(session, candidates, keys, going, coming, matched)
 
 
 def holding(session: Session, existing: Scan, rows: str, keys: Sequence[Field]) -> Scan:
@@ -236,9 +240,17 @@ def _one_for_each_key(
 
 
 def _rewrite(
-    session: Session, candidates: Scan, keys: Sequence[Field], going: str, coming: str
+    session: Session,
+    candidates: Scan,
+    keys: Sequence[Field],
+    going: str,
+    coming: str,
+    among: str | None,
 ) -> Rewrite:
-    """`going` has the key and file of each stored row that goes, and whether it is a deletion."""
+    """`going` has the key and file of each stored row that goes, and whether it is a deletion.
+
+    `among` are stored rows that include all those.
+    """
     gone = session.spool(going)
     hit = session.rows(
         f"SELECT {_FILE}, count(*), count_if({_DELETES}) FROM {gone} GROUP BY ALL ORDER BY ALL"
@@ -248,11 +260,17 @@ def _rewrite(
     touched = candidates.only(candidates.files[index] for index, _, _ in hit)
     plan = session.engine.scanning(touched)
     sql = f"SELECT old.* FROM ({plan.sql}) old ANTI JOIN {gone} new ON {_same(keys)}"
+    count = sum(count for _, count, _ in hit)
+    carried = session.value(f"SELECT count(*) FROM ({plan.sql})") - count
+    went = f"SELECT old.* EXCLUDE ({_FILE}) FROM {among} old SEMI JOIN {gone} new ON {_same(keys)}"
+    is_few = among and carried > changed_rows.WORTH_RECORDING
+    is_few = is_few and 8 * session.value(f"SELECT {count} + count(*) FROM ({coming})") < carried
     return Rewrite(
         plan.selecting(f"{sql} UNION ALL {coming}"),
         frozenset(file.path for file in touched.files),
-        session.value(f"SELECT count(*) FROM ({plan.sql})") - sum(count for _, count, _ in hit),
+        carried,
         sum(deleted for _, _, deleted in hit),
+        (coming, went) if is_few else None,
     )
 
 

@@ -8,6 +8,7 @@ import duckdb
 import pytest
 
 from lakana.refresh import costs
+from lakana.write import changed_rows
 from tests.refresh import queries
 from tests.support.project import tuples
 
@@ -177,6 +178,7 @@ def model(project, client, cli, monkeypatch):
         monkeypatch.setattr(costs, "FEW_ROWS", 10**9)
         if as_if_large:
             monkeypatch.setattr(costs, "MANY_ROWS", 0)
+            monkeypatch.setattr(changed_rows, "WORTH_RECORDING", 0)
         return Model(project, client, cli, seed)
 
     return make
