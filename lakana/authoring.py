@@ -35,6 +35,7 @@ class _Settings(TypedDict, total=False):
     evolve_schema: bool
     partition_by: str | Sequence[str]
     sort_by: str | Sequence[str]
+    retention: Mapping[str, int]
     retries: int
     retry_delay: str | float
     timeout: str | float

@@ -78,6 +78,12 @@ class Settings(Record, frozen=True):
     table_reads__default_days: Annotated[
         int, _whole(1, 3650), "The window of readers in `table health`."
     ] = 30
+    task_logs__keep_days: Annotated[
+        int, _whole(1, 36_500), "Days for which task logs, and errors that quote data, are kept."
+    ] = 90
+    copy__allow: Annotated[
+        tuple[str, ...], _list, "Folders and S3 prefixes to which a token may copy the lake."
+    ] = ()
     view_audit__window_minutes: Annotated[
         int, _whole(0, 525_600), "How long one `ACTIVITY_VIEWED` event covers a person and table."
     ] = 60

@@ -5,7 +5,7 @@ import hashlib
 import os
 from datetime import datetime
 
-from lakana import names
+from lakana import clock, names
 from lakana.access.records import GRANTS, PRINCIPALS, TOKENS, GrantEntry, PrincipalEntry, Subject
 from lakana.errors import AuthenticationError
 from lakana.lake.state import State
@@ -56,6 +56,10 @@ def authenticate(lake: State, token: str | None) -> Caller:
     if entry is None or entry.revoked_at:
         raise AuthenticationError(
             "The token is unknown or revoked. Check LAKANA_TOKEN, or ask an admin for a new one."
+        )
+    if entry.expires_at and entry.expires_at <= clock.now():
+        raise AuthenticationError(
+            f"The token expired at {entry.expires_at:%Y-%m-%d %H:%M} UTC. Ask an admin for another."
         )
     return resolve(lake, Actor(entry.principal))
 

@@ -32,6 +32,7 @@ class TokenEntry(Stored, frozen=True):
     name: str
     created_at: datetime
     revoked_at: datetime | None = None
+    expires_at: datetime | None = None
 
 
 class Subject(Stored, frozen=True):

@@ -26,6 +26,7 @@ SECTIONS = {
     },
     "Operate": {
         "env": ("environments", "Create, clone, protect and delete environments."),
+        "lake": ("lake", "Copy the whole lake, and verify it."),
         "job": ("jobs", "List, start and pause jobs."),
         "worker": ("worker", "Take queued runs, start due jobs and send notifications."),
         "secret": ("secrets", "Keep webhook addresses and credentials."),

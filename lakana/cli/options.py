@@ -27,14 +27,25 @@ def whole(text: str, low: int = 1, metavar: str = "N") -> Any:
 
 
 def file_to_write(text: str) -> Any:
-    def local(value: str) -> Path:
-        if "://" in str(value):
-            raise BadParameter("it is an address. Write a file on this machine, and upload it.")
-        if Path(value).is_dir():
-            raise BadParameter(f"{value} is a directory. Name a file.")
-        return Path(value)
+    return Option(help=text, metavar="FILE", parser=_file)
 
-    return Option(help=text, metavar="FILE", parser=local)
+
+def _file(value: str) -> Path:
+    if "://" in str(value):
+        raise BadParameter("it is an address. Write a file on this machine, and upload it.")
+    if Path(value).is_dir():
+        raise BadParameter(f"{value} is a directory. Name a file.")
+    return Path(value)
+
+
+def _file_or_object(value: str) -> str:
+    from lakana import storage
+
+    if not storage.is_remote(value):
+        return str(_file(value))
+    if not storage.names_a_bucket(value) or value.endswith("/") or value.count("/") < 3:
+        raise BadParameter("it names no object. Write it like s3://bucket/folder/rows.csv.")
+    return value
 
 
 def assignments(given: list[str] | None, flag: str = "--var") -> dict[str, str]:
@@ -86,8 +97,12 @@ Vars = Annotated[
     ),
 ]
 Out = Annotated[
-    Path | None,
-    file_to_write("Write every row to this file, in the format that its name suggests."),
+    str | None,
+    Option(
+        help="Write every row to this file or s3:// object, in the format that its name suggests.",
+        metavar="FILE",
+        parser=_file_or_object,
+    ),
 ]
 Format = Annotated[
     Literal["csv", "json", "parquet"] | None,

@@ -25,7 +25,7 @@ class Destination:
     def __init__(
         self,
         call: Invocation,
-        out: Path | None,
+        out: str | None,
         format: str | None,
         spreadsheet: bool,
         max_rows: int | None,
@@ -34,7 +34,7 @@ class Destination:
         """`flag` is what gives more rows."""
         from lakana.formats.export import format_of
 
-        if out == Path("-"):
+        if out == "-":
             out, format = None, format or ("json" if call.wants_json else "csv")
         if out is not None:
             format = format or format_of(out)
@@ -64,15 +64,28 @@ class Destination:
             return
         reader = read(self.max_rows)
         if self.out is not None:
-            count = export(reader, self.out, self.format, spreadsheet=self.spreadsheet)
+            count = self._save(reader, self.out, self.format)
             self.call.tell(
-                {"path": str(self.out), "format": self.format, "rows_written": count},
+                {"path": self.out, "format": self.format, "rows_written": count},
                 f"Wrote {names.counted(count, 'row')} to {self.out}.",
             )
         elif self.call.wants_json or sys.stdout.isatty():
             self._send_when_whole(reader, self.format)
         else:
             export(reader, sys.stdout.buffer, self.format, spreadsheet=self.spreadsheet)
+
+    def _save(self, reader: "pa.RecordBatchReader", out: str, format: str) -> int:
+        """An object is uploaded once it is whole, with this machine's credentials."""
+        from lakana import storage
+        from lakana.formats.export import export
+        from lakana.storage.scratch import Scratch
+
+        if not storage.is_remote(out):
+            return export(reader, Path(out), format, spreadsheet=self.spreadsheet)
+        with Scratch() as folder:
+            count = export(reader, folder / "rows", format, spreadsheet=self.spreadsheet)
+            storage.at(out).put({out: folder / "rows"})
+        return count
 
     def _send_when_whole(self, reader: "pa.RecordBatchReader", format: str) -> None:
         """A query that fails late must not leave half a JSON document before its error."""

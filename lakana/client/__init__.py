@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from lakana.client.grants import Grants
     from lakana.client.groups import Groups
     from lakana.client.jobs import Jobs
+    from lakana.client.lake import Lake
     from lakana.client.maintenance import Maintenance
     from lakana.client.policies import Policies
     from lakana.client.principals import Principals
@@ -48,6 +49,7 @@ class Client:
     grants: "Grants"
     groups: "Groups"
     jobs: "Jobs"
+    lake: "Lake"
     maintenance: "Maintenance"
     policies: "Policies"
     principals: "Principals"

@@ -60,6 +60,10 @@ class Connection:
         self._scratch = Scratch()
         return self._scratch.path
 
+    @property
+    def has_token(self) -> bool:
+        return self._token is not None
+
     def close(self) -> None:
         if self.__dict__.pop("scratch", None):
             self._scratch.close()
@@ -77,16 +81,20 @@ class Connection:
     def location(self, environment: str | None) -> str:
         return self._find(environment).root
 
-    def lake(self, environment: str | None = None, *, create: bool = False) -> Lake:
+    def lake(
+        self, environment: str | None = None, *, create: bool = False, may_be_moved: bool = False
+    ) -> Lake:
         """The lake, as it is now."""
         lake = self._find(environment)
         lake.refresh()
+        if not may_be_moved:
+            lake.require_own_files()
         if create and self._token is None:
             lake.create()
         return lake
 
-    def lake_wide(self, *, create: bool = False) -> tuple[Lake, Rights]:
-        lake = self.lake(create=create)
+    def lake_wide(self, *, create: bool = False, may_be_moved: bool = False) -> tuple[Lake, Rights]:
+        lake = self.lake(create=create, may_be_moved=may_be_moved)
         caller = self._caller(lake, may_be_new=False)
         return lake, Rights(caller)
 
@@ -121,7 +129,7 @@ class Connection:
             with suppress(LakanaError):
                 self._audit(name, operation.name, refusal)
             raise
-        if operation.method != "GET" and not in_environment:
+        if operation.method != "GET" and not in_environment and operation.name != "lake.copy":
             from lakana.history import fold
 
             lake = self._find(None)

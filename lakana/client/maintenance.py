@@ -18,14 +18,15 @@ class Maintenance(Resource):
         environment: str | None,
         table: str | None = None,
         *,
-        keep_days: float = 7,
-        keep_last: int = 5,
+        keep_days: float | None = None,
+        keep_last: int | None = None,
         older_than_hours: float = 72,
         dry_run: bool = False,
         progress: Progress | None = None,
     ) -> MaintenanceRun:
         """Maintain a table or, with none named, the whole environment.
 
+        `keep_days` and `keep_last` are by default those of a table's `retention`, else 7 and 5.
         One table's failure is raised. Of many, the others are still maintained, and the result's
         status is `failed`. A server reports no `progress`.
         """
@@ -40,15 +41,15 @@ class Maintenance(Resource):
         self,
         environment: str | None,
         table: str | None = None,
-        keep_days: float = 7,
-        keep_last: int = 5,
+        keep_days: float | None = None,
+        keep_last: int | None = None,
         older_than_hours: float = 72,
         dry_run: bool = False,
     ) -> MaintenanceRun:
         """Maintain a table or, with none named, the whole environment."""
         from lakana.maintenance import maintaining
-        from lakana.maintenance.call import Call, Retention
+        from lakana.maintenance.call import Call, Keeping
 
-        retention = Retention(keep_days, keep_last, older_than_hours)
-        call = Call(self._connection.scope(environment), retention, dry_run, _progress.get())
+        keeping = Keeping(keep_days, keep_last, older_than_hours)
+        call = Call(self._connection.scope(environment), keeping, dry_run, _progress.get())
         return maintaining.everything(call) if table is None else maintaining.one(call, table)

@@ -1,10 +1,11 @@
 """`client.tokens`: the secrets with which principals call. The lake keeps only their hashes."""
 
 import secrets
+from datetime import timedelta
 
 from msgspec.structs import asdict, replace
 
-from lakana import clock
+from lakana import clock, durations
 from lakana.access import callers, choices, principals
 from lakana.access.records import TOKENS, TokenEntry
 from lakana.access.rights import Rights
@@ -35,8 +36,11 @@ class Tokens(Resource):
         return [Token(**asdict(entry)) for entry in found if principal in (None, entry.principal)]
 
     @operation("POST", "/tokens")
-    def issue(self, principal: str, name: str) -> IssuedToken:
-        """A new token for the principal. `name` says what it is for. It is shown only now."""
+    def issue(self, principal: str, name: str, *, expires: str | None = None) -> IssuedToken:
+        """A new token for the principal. `name` says what it is for. It is shown only now.
+
+        `expires` is a duration, such as `30d`. With none, it lasts until it is revoked.
+        """
         lake, rights = self._connection.lake_wide()
         rights.require(Action.ADMIN)
         if not (name.strip() and name.isprintable() and len(name) <= _LONGEST_NAME):
@@ -44,13 +48,14 @@ class Tokens(Resource):
                 f"A token's name is 1 to {_LONGEST_NAME} printable characters. Say what it is "
                 "for, such as laptop."
             )
+        end = None if expires is None else clock.now() + _lifetime(expires)
         secret = f"{_PREFIX}{secrets.token_hex(32)}"
 
         def decide(transaction: Transaction) -> TokenEntry:
             owner = principals.find(transaction.state, principal)
             if not owner.active:
                 raise Conflict(f"{owner.name} is deactivated. Make a new principal.")
-            entry = TokenEntry(clock.new_id(), owner.name, name, clock.now())
+            entry = TokenEntry(clock.new_id(), owner.name, name, clock.now(), expires_at=end)
             transaction.put(TOKENS, callers.token_key(secret), entry)
             _audit(transaction, Event.TOKEN_ISSUED, rights, entry)
             return entry
@@ -76,6 +81,16 @@ class Tokens(Resource):
             return entry
 
         return Token(**asdict(lake.log.commit(decide)))
+
+
+def _lifetime(text: str) -> timedelta:
+    try:
+        if seconds := durations.parse(text):
+            return timedelta(seconds=seconds)
+        fault = "is no time at all. Use a duration such as 30d"
+    except ValueError as error:
+        fault = str(error)
+    raise ValidationError(f"--expires is {text[:80]!r}, which {fault}.")
 
 
 def _audit(transaction: Transaction, event: Event, rights: Rights, entry: TokenEntry) -> None:

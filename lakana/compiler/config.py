@@ -38,6 +38,7 @@ class Config(Record, frozen=True):
     variables: dict[str, Variable] = {}
     inputs: tuple[DeclaredInput, ...] = ()
     guard: bool = False
+    openlineage: str | None = None
 
 
 def read_config(
@@ -94,6 +95,7 @@ def readers(
         "jobs": partial(read_jobs, assets=assets, report=report),
         "catalogs": partial(read_catalogs, report=report),
         "mirror": values.name,
+        "lineage": section({"openlineage": values.secret_name}),
         "environments": values.itself,
     }
 
@@ -138,6 +140,7 @@ def _resolve(
         jobs=found.get("jobs", ()),
         catalogs=catalogs,
         mirror=mirror,
+        openlineage=found.get("lineage", {}).get("openlineage"),
         namespaces=found.get("namespaces", {}),
         variables=found.get("vars", {}),
         inputs=found.get("inputs", ()),

@@ -72,6 +72,8 @@ def _readers(assets: Sequence[str], report: Report) -> dict[str, values.Reader]:
         "exclude": partial(_selection, assets=assets, report=report),
         "schedule": partial(_schedule, report=report),
         "notify": partial(_notify, report=report),
+        "expect_within": values.positive_duration,
+        "heartbeat": values.secret_name,
         **dict.fromkeys(_FLAGS, values.flag),
     }
 
@@ -94,6 +96,12 @@ def _job(name: str, node: Node, assets: Sequence[str], report: Report) -> Job | 
     values.entries(node)
     found = values.fields(node, _readers(assets, report), report)
     values.require(node, "select")
+    if "expect_within" in found and not (node.get("schedule") and node.get("notify")):
+        report.add(
+            node.line_of("expect_within"),
+            "expect_within needs a schedule and notify. Give the job both or, where an "
+            "environment takes one away, set expect_within to null too.",
+        )
     return Job(name, **found) if "select" in found else None
 
 

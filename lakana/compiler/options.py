@@ -10,14 +10,14 @@ from lakana.compiler.columns import read_columns
 from lakana.materializations.registry import MATERIALIZATIONS
 from lakana.project import values
 from lakana.project.document import Node
-from lakana.project.manifest import Engine
+from lakana.project.manifest import RETENTION_RANGES, Engine, Retention
 from lakana.project.problems import Fault
 from lakana.settings import Settings, variable
 
 MAX_RETRIES = 10_000
 DEFAULT_KEYS = (
     *("description", "owner", "tags", "materialize", "evolve_schema"),
-    *("retries", "retry_delay", "timeout", "engine", "dialect", "refresh"),
+    *("retries", "retry_delay", "timeout", "engine", "dialect", "refresh", "retention"),
 )
 _TRANSFORMS = ("identity", "year", "month", "day", "hour")
 _SIZED_TRANSFORMS = ("bucket", "truncate")
@@ -40,6 +40,7 @@ def asset_readers(caps: Settings | None) -> dict[str, values.Reader]:
         "timeout": partial(_timeout, caps=caps),
         "engine": values.choice(Engine),
         "dialect": values.choice(Engine),
+        "retention": _retention,
         "checks": _checks,
     }
 
@@ -47,6 +48,20 @@ def asset_readers(caps: Settings | None) -> dict[str, values.Reader]:
 @values.shaped(values.mapping_of(values.object_of(DECLARATION)))
 def _checks(node: Node) -> dict[str, Node]:
     return values.entries(node)
+
+
+@values.shaped(values.object_of(dict.fromkeys(RETENTION_RANGES, values.whole)))
+def _retention(node: Node) -> Retention:
+    if not isinstance(node.value, dict) or not node.value:
+        raise values.wrong(node, "Write it like {keep_days: 30, keep_last: 10}.")
+    for key, entry in node.value.items():
+        if key not in RETENTION_RANGES:
+            use = values.either(RETENTION_RANGES)
+            raise Fault(entry.line, f"{key!r} is not a key of retention. Use {use}.")
+        low, high = RETENTION_RANGES[key]
+        if not low <= values.whole(entry) <= high:
+            raise values.wrong(entry, f"Give a number from {low} to {high:,}.")
+    return Retention(**{key: values.whole(entry) for key, entry in node.value.items()})
 
 
 def materializations(given: Output) -> list[str]:

@@ -67,6 +67,7 @@ def compile_project(
         properties=config.properties,
         catalogs=config.catalogs,
         mirror=config.mirror,
+        openlineage=config.openlineage,
         guard=config.guard,
         files={path: hashlib.sha256(contents[path]).hexdigest() for path in needed},
         broken=tuple(name for name in known if name not in assets),

@@ -162,6 +162,8 @@ def _make_current(transaction: Transaction, scope: Scope, version: Version, acti
         after,
         run_as=before.run_as if before else None,
         earlier=earlier,
+        has_retention=any(asset.retention for asset in project.assets),
+        openlineage=project.openlineage,
         mirror=project.mirror,
         guarded=guarding.guarded(scope.at(transaction.state), project),
         mirror_catalog=project.catalogs.get(project.mirror or ""),

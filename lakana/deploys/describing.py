@@ -145,6 +145,10 @@ def _secrets_of(project: Manifest) -> Iterator[tuple[str, str, str | None]]:
     for job in project.jobs:
         if job.notify:
             yield f"The job {job.name} cannot notify.", job.notify.webhook, "url"
+        if job.heartbeat:
+            yield f"The job {job.name} has no heartbeat.", job.heartbeat, "url"
+    if project.openlineage:
+        yield "No OpenLineage event can be sent.", project.openlineage, "url"
     for asset in project.assets:
         for name in asset.function.secrets if asset.function else ():
             yield f"{asset.name} cannot be built.", name, None

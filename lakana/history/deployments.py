@@ -11,7 +11,7 @@ from lakana.errors import Conflict, LakanaError, NotFound
 from lakana.lake.lake import Environment
 from lakana.lake.state import Keyspace, State
 from lakana.project import versions
-from lakana.project.manifest import Job, Manifest, OutsideCatalog
+from lakana.project.manifest import Job, Manifest, OutsideCatalog, Retention
 from lakana.records import Stored
 from lakana.tables import cache
 
@@ -43,6 +43,8 @@ class Deployment(Stored, frozen=True, forbid_unknown_fields=True):
     mirror_catalog: OutsideCatalog | None = None
     guarded: tuple[str, ...] = ()
     """The keys of the tables whose every write its checks must pass."""
+    has_retention: bool = False
+    openlineage: str | None = None
 
 
 DEPLOYMENTS = Keyspace("deployment", Deployment)
@@ -78,9 +80,21 @@ def owners(state: State) -> dict[str, str]:
     return {key: each.repository for each in state.all(DEPLOYMENTS) for key in each.builds}
 
 
+def retentions(environment: Environment, state: State) -> dict[str, Retention]:
+    """By the key of a table's name. A quarantine table has that of its table."""
+    return {
+        names.key(asset.name) + suffix: asset.retention
+        for each in state.all(DEPLOYMENTS)
+        if each.has_retention
+        for asset in load_version(environment, each.version_id).manifest.assets
+        if asset.retention
+        for suffix in ("", names.QUARANTINE_SUFFIX)
+    }
+
+
 def save_version(environment: Environment, version: Version, files: dict[str, bytes]) -> None:
-    location, data = _version_location(environment, version.id), msgspec.json.encode(version)
-    blobs = {_blob_location(environment, version.manifest.files[p]): files[p] for p in files}
+    location, data = version_location(environment, version.id), msgspec.json.encode(version)
+    blobs = {blob_location(environment, version.manifest.files[p]): files[p] for p in files}
     for blob, content in blobs.items():
         environment.lake.store.create(blob, content)
     environment.lake.store.put({location: data})
@@ -104,12 +118,12 @@ def load_version(environment: Environment, version_id: str) -> Version:
         except ValueError as error:
             raise LakanaError(f"{location} is damaged ({error}). Deploy again.") from error
 
-    return cache.cached(_version_location(environment, version_id), decode)
+    return cache.cached(version_location(environment, version_id), decode)
 
 
 def read_file(environment: Environment, project: Manifest, path: str) -> bytes:
     """A file of the deployed project, verified against the version's hash."""
-    location = _blob_location(environment, project.files[path])
+    location = blob_location(environment, project.files[path])
     data = storage.read(location)
     if hashlib.sha256(data).hexdigest() != project.files[path]:
         raise Tampered(
@@ -127,9 +141,9 @@ class Tampered(LakanaError):
     """A deployed file was changed in storage. Nothing more of its run may go on."""
 
 
-def _version_location(environment: Environment, version_id: str) -> str:
+def version_location(environment: Environment, version_id: str) -> str:
     return f"{environment.folder}/projects/versions/{version_id}.json"
 
 
-def _blob_location(environment: Environment, digest: str) -> str:
+def blob_location(environment: Environment, digest: str) -> str:
     return f"{environment.folder}/projects/files/{digest}"

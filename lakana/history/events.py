@@ -36,6 +36,7 @@ class Event(StrEnum):
     TABLE_WRITTEN = auto()
     TABLE_RESTORED = auto()
     TABLE_DELETED = auto()
+    TABLE_ERASED = auto()
     TABLE_MAINTAINED = auto()
     TABLE_ROLLED_BACK = auto()
     TABLE_KEPT = auto()

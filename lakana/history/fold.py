@@ -84,11 +84,13 @@ def fold(
     settings: Settings,
     *,
     rewrite: Mapping[str, str] | None = None,
+    forgets: bool = False,
     engine: "Engine | None" = None,
 ) -> bool:
     """Fold the tail. False if another fold or maintenance came between.
 
     `rewrite` maps tables to a SELECT over `everything`, all their rows, whose result they become.
+    With `forgets`, those tables keep no earlier snapshot.
     A table that cannot be folded is warned of, and its rows stay in the tail.
     """
     state, rewrite = log.state, rewrite or {}
@@ -99,13 +101,15 @@ def fold(
         from lakana.engines.duck import Engine
 
         with Engine(settings, [folder_of(log)]) as engine:
-            return fold(lake, log, settings, rewrite=rewrite, engine=engine)
+            return fold(lake, log, settings, rewrite=rewrite, forgets=forgets, engine=engine)
     from lakana.engines.failures import without_data
 
     stage = staging.new_stage(state)
     with patience.pool(len(names)) as pool:
         work = {
-            name: pool.submit(_stage, engine, state, folder_of(log), stage, name, rewrite.get(name))
+            name: pool.submit(
+                _stage, engine, state, folder_of(log), stage, name, rewrite.get(name), forgets
+            )
             for name in names
         }
     failed = {n: e for n, done in work.items() if isinstance(e := done.exception(), LakanaError)}
@@ -159,7 +163,13 @@ def folder_of(log: Log) -> str:
 
 
 def _stage(
-    engine: "Engine", state: State, folder: str, stage: str, name: str, rewrite: str | None
+    engine: "Engine",
+    state: State,
+    folder: str,
+    stage: str,
+    name: str,
+    rewrite: str | None,
+    forgets: bool,
 ) -> _Staged:
     from lakana.engines import writing
 
@@ -183,7 +193,7 @@ def _stage(
         still = {manifest.manifest_path for manifest in manifests.manifests_of(after.current)}
         dropped = {m.manifest_path for m in manifests.manifests_of(table.current)} - still
         superseded += ((before.metadata_location, table.current.manifest_list, *dropped, *removed),)
-    expired = max(len(superseded) + 1 - SNAPSHOTS_KEPT, 0)
+    expired = max(len(superseded) + 1 - (1 if forgets and rewrite else SNAPSHOTS_KEPT), 0)
     after = after.without(snapshot.snapshot_id for snapshot in after.snapshots[:expired])
     revision = change.revise(after, stage, files, before.metadata_location if before else None)
     return _Staged(

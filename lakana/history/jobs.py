@@ -20,6 +20,8 @@ class JobEntry(Stored, frozen=True):
     last_run_status: RunStatus | None = None
     failing: bool = False
     """A failure was reported, and no success since."""
+    settled_through: datetime | None = None
+    """No scheduled time up to here can be late any more: a success followed, or it was reported."""
 
     def past(self, moment: datetime) -> "JobEntry":
         return replace(self, cursor=max(self.cursor or moment, moment))
@@ -44,11 +46,16 @@ def put_deployment(transaction: Transaction, after: Deployment, now: datetime) -
     """A schedule that comes into force starts from now. One that stays keeps what it has missed."""
     before = transaction.state.get(DEPLOYMENTS, names.key(after.repository))
     transaction.put(DEPLOYMENTS, names.key(after.repository), after)
-    for job in after.jobs if after.run_as else ():
-        earlier = named(before.jobs, job.name) if before and before.run_as else None
-        if job.schedule and (not earlier or earlier.schedule != job.schedule):
-            existing = entry(transaction.state, after.repository, job.name)
-            put(transaction, after.repository, job.name, existing.past(now))
+    for job in after.jobs:
+        earlier = named(before.jobs, job.name) if before else None
+        known = changed = entry(transaction.state, after.repository, job.name)
+        is_new = not earlier or earlier.schedule != job.schedule
+        if job.schedule and after.run_as and (is_new or not (before and before.run_as)):
+            changed = changed.past(now)
+        if job.expect_within and (is_new or not (earlier and earlier.expect_within)):
+            changed = replace(changed, settled_through=now)
+        if changed != known:
+            put(transaction, after.repository, job.name, changed)
 
 
 def _key(repository: str, name: str) -> str:

@@ -14,7 +14,10 @@ def listed(scope: Scope, name: str | None) -> list[Artifact]:
         scope.rights.require(Action.READ_ENVIRONMENT)
         return [described(each, each.artifact) for each in scope.readable_tables() if each.artifact]
     entry = scope.table(name)
-    return [described(entry, version) for version in artifacts.versions(_latest_of(entry))]
+    return [
+        described(entry, version)
+        for version in artifacts.versions(_latest_of(entry), entry.first_version)
+    ]
 
 
 def latest(scope: Scope, name: str, staged: TableEntry | None = None) -> ArtifactVersion:
@@ -29,13 +32,13 @@ def latest(scope: Scope, name: str, staged: TableEntry | None = None) -> Artifac
 
 
 def numbered(scope: Scope, name: str, number: int | None) -> ArtifactVersion:
-    last = latest(scope, name)
-    if number is not None and not 1 <= number <= last.number:
+    last, first = latest(scope, name), scope.table(name).first_version
+    if number is not None and not first <= number <= last.number:
         raise NotFound(
             f"{name} has no version {number}. "
             f"See `lakana artifact list {names.for_shell(name)}{scope.environment.flag}`."
         )
-    return next(each for each in artifacts.versions(last) if number in (None, each.number))
+    return next(each for each in artifacts.versions(last, first) if number in (None, each.number))
 
 
 def described(entry: TableEntry, version: ArtifactVersion) -> Artifact:

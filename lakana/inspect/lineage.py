@@ -1,7 +1,7 @@
 """`table lineage`: the graph of every deployed project and every view, as far as one may read."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from lakana import names
@@ -54,6 +54,27 @@ def follow(scope: Scope, name: str, column: str | None, downstream: bool) -> Lin
     return Lineage(*start, downstream, tuple(edges), tuple(graph.notes))
 
 
+def column_sources(scope: Scope, tables: Iterable[str]) -> dict[str, _Sources]:
+    """For each column of these tables that can be followed, those that it is computed from."""
+    with Engine(scope.settings) as engine, engine.session(Watchdog(0)) as session:
+        graph = _Graph(scope, session)
+        return {table: graph.trace(table) for table in tables if graph.has_recipe(table)}
+
+
+def copies(scope: Scope, table: str, columns: Iterable[str]) -> dict[str, dict[str, list[str]]]:
+    """By table downstream and by each of these columns, its own that have the values unchanged."""
+    found: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    with Engine(scope.settings) as engine, engine.session(Watchdog(0)) as session:
+        graph = _Graph(scope, session, unchanged=True)
+        for column in columns:
+            nodes: list[_Node] = [(table, column)]
+            for node in nodes:
+                nodes += [each for each in graph.readers(node) if each not in nodes]
+            for name, own in nodes[1:]:
+                found[name][column].append(own or "")
+    return found
+
+
 def _column(scope: Scope, table: str, wanted: str) -> str:
     known = {names.key(c.name): c.name for c in descriptions.table(scope, table).columns}
     if names.key(wanted) not in known:
@@ -63,7 +84,8 @@ def _column(scope: Scope, table: str, wanted: str) -> str:
 
 
 class _Graph:
-    def __init__(self, scope: Scope, session: Session) -> None:
+    def __init__(self, scope: Scope, session: Session, *, unchanged: bool = False) -> None:
+        self._unchanged = unchanged
         self._rights, self._session = scope.rights, session
         # Only names are looked up with every right. `follow` leaves out those of hidden tables.
         self._scope = scope.with_every_right()
@@ -95,7 +117,7 @@ class _Graph:
         if recipe and column is None:
             yield from ((self._spelled(name), None) for name in recipe.inputs)
         elif recipe and column is not None:
-            traced = {names.key(own): found for own, found in self._trace(table).items()}
+            traced = {names.key(own): found for own, found in self.trace(table).items()}
             yield from traced.get(names.key(column), ())
 
     def readers(self, node: _Node) -> Iterator[_Node]:
@@ -104,14 +126,17 @@ class _Graph:
             if column is None:
                 yield reader, None
                 continue
-            for own, sources in self._trace(reader).items():
+            for own, sources in self.trace(reader).items():
                 if (table, names.key(column)) in ((t, names.key(c)) for t, c in sources):
                     yield reader, own
 
     def _spelled(self, name: str) -> str:
         return self.spellings.get(names.key(name), name)
 
-    def _trace(self, table: str) -> _Sources:
+    def has_recipe(self, table: str) -> bool:
+        return names.key(table) in self._recipes
+
+    def trace(self, table: str) -> _Sources:
         if table not in self._traced:
             recipe, self._traced[table] = self._recipes[names.key(table)], {}
             try:
@@ -133,7 +158,7 @@ class _Graph:
             self.note(f"The trail ends at {table}. Its columns cannot be followed.")
 
     def _sources_of(self, recipe: _Recipe) -> _Sources:
-        from lakana.sql.lineage import column_sources
+        from lakana.sql import lineage
 
         if not recipe.inputs:
             return {}
@@ -151,7 +176,8 @@ class _Graph:
         )
         schemas = {self._spelled(name): self._bound(reader.table(name)) for name in recipe.inputs}
         query = with_values(recipe.query, ANY_WINDOW.parameters)
-        return column_sources(query, schemas, self._bound(reader.query(query)))
+        outputs = self._bound(reader.query(query))
+        return lineage.column_sources(query, schemas, outputs, unchanged=self._unchanged)
 
     def _reader(self, versions: dict[str, TableVersion]) -> Reader:
         return Reader(self._scope, self._session.engine, self._session.watchdog, versions)

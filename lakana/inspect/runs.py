@@ -34,7 +34,7 @@ def run(history: History, run_id: str) -> Run:
     notifications = f"FROM system.notifications {of_run} ORDER BY created_at"
     return Run(
         **asdict(summary),
-        notifications=tuple(history.ask(notifications, Notification) if summary.job else ()),
+        notifications=tuple(history.ask(notifications, Notification)),
         tasks=tuple(replace(task, checks=tuple(checks[names.key(task.asset)])) for task in tasks),
     )
 

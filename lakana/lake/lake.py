@@ -160,14 +160,29 @@ class Lake:
 
         self.store.delete(own())
 
+    @property
+    def made_at(self) -> str | None:
+        """Where its tables' paths point, if it was moved or copied from there by other means."""
+        identity = self.log.state.get(IDENTITY)
+        return identity.root if identity and identity.root != self.root else None
+
+    def require_own_files(self) -> None:
+        """Raise if reading a table would open the files of another lake. A link to here is none."""
+        if self.made_at and os.path.realpath(self.made_at) != self.root:
+            raise self._moved("read")
+
+    def _moved(self, doing: str) -> Conflict:
+        return Conflict(
+            f"This lake was made at {self.made_at}, and its tables' paths point there, so it "
+            f"cannot be {doing} at {self.root}. Move it back, or make it a lake of its own with "
+            f"`lakana lake adopt{self.flag}`."
+        )
+
     def require_writable(self) -> None:
         self._check_format(self.log.state)
         identity = self.log.state.get(IDENTITY)
-        if identity and identity.root != self.root:
-            raise Conflict(
-                f"This lake was made at {identity.root}, and its tables' paths point there, so it "
-                f"cannot be changed at {self.root}. Move it back, or start a new lake."
-            )
+        if self.made_at:
+            raise self._moved("changed")
         if identity and not storage.is_remote(self.root):
             reserve.keep(self.root)
 

@@ -4,6 +4,7 @@ A commit is a function from the latest state to changes. If another writer takes
 first, the function runs again on the newer state, so whatever it checks is its precondition.
 """
 
+import os
 import random
 import threading
 import time
@@ -110,6 +111,15 @@ class Log:
             raise storage.Missing(self.entry_location(state.position + 1))
         return state
 
+    def last_witnessed(self) -> int:
+        """The highest entry of which there is a sign besides its own file."""
+        last = self._store.get(f"{self.folder}/last") or b""
+        return max(self._read_head().position, int(last) if last.isdigit() else 0)
+
+    def replayed(self) -> State:
+        """The state as one who has no head would read it."""
+        return self._caught_up(State())
+
     def write_checkpoint(self, state: State) -> None:
         """Whoever meets an emptied entry goes on from the newest checkpoint."""
         self._guard()
@@ -184,11 +194,20 @@ class Log:
             winner = self._write_entry(state.position + 1, entry)
             if winner.id == entry.id:
                 self._advance(state.after(entry, state.position + 1))
+                self._witness(state.position + 1)
                 return outcomes
             self._advance(self._apply(state, winner))
             time.sleep(random.uniform(0, min(0.2, 0.002 * losses**2)))
             state, is_fresh, losses = self.refresh(), True, losses + 1
         raise Unavailable(f"Other writers kept {self.folder} too busy to commit. Try again.")
+
+    def _witness(self, number: int) -> None:
+        """In a folder this costs nothing, as it is not synced. On S3 only the head is a witness."""
+        if not storage.is_remote(self.folder):
+            with suppress(OSError):
+                descriptor = os.open(f"{self.folder}/last", os.O_WRONLY | os.O_CREAT, 0o666)
+                with open(descriptor, "wb") as file:
+                    file.write(b"%012d" % number)
 
     def _require_conditional_writes(self) -> None:
         """Each process asks, as it may reach the store by another way than the lake's maker did."""

@@ -138,6 +138,14 @@ class Transaction:
         for key, cell in source.cells.get(space.name, {}).items():
             self.changes[space.name, key] = cell.raw
 
+    def become(self, other: State) -> None:
+        """Put another log's records and unfolded rows in place of all that this one has."""
+        for space, cells in self.state.cells.items():
+            self.changes.update({(space, key): None for key in cells})
+        for space, cells in other.cells.items():
+            self.changes.update({(space, key): cell.raw for key, cell in cells.items()})
+        self.rows, self.folded_through = [row for _, row in other.tail], self.state.position
+
     def record(self, table: str, **values: object) -> None:
         """Add a row to the system table of that name. Columns left out are NULL."""
         self.rows.append(Row(table, Raw(msgspec.json.encode(values))))

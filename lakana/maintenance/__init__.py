@@ -9,11 +9,11 @@ if TYPE_CHECKING:
 
 
 def after_job(scope: "Scope", table_names: Iterable[str]) -> "MaintenanceRun":
-    """Maintain a job's tables with the defaults. A name that is no table by now is passed over."""
+    """Maintain a job's tables by their retentions. A name that is no table now is passed over."""
     from lakana.maintenance import maintaining
-    from lakana.maintenance.call import Call, Retention
+    from lakana.maintenance.call import Call, Keeping
     from lakana.tables import entries
 
     scope = scope.refreshed()
     found = [name for name in table_names if entries.lookup(scope.state, name)]
-    return maintaining.some(Call(scope, Retention()), found)
+    return maintaining.some(Call(scope, Keeping()), found)

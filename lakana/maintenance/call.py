@@ -5,13 +5,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 
-from lakana import clock
+from msgspec.structs import asdict, replace
+
+from lakana import clock, names
 from lakana.access.scope import Scope
 from lakana.errors import LakanaError, ValidationError
-from lakana.history import events
+from lakana.history import deployments, events
 from lakana.history.events import Event
 from lakana.lake.state import Transaction
+from lakana.project.manifest import RETENTION_RANGES, Retention
 from lakana.results.access import Action
 from lakana.results.maintenance import MaintenanceStatus, MaintenanceStep
 from lakana.tables import entries
@@ -20,18 +24,20 @@ from lakana.tables.metadata import Metadata
 from lakana.tables.staging import CommitConflict
 from lakana.write.updates import Target
 
-_RANGES = {"keep_days": (0, 36_500), "keep_last": (1, 1_000_000), "older_than_hours": (0, 876_000)}
+_RANGES = {**RETENTION_RANGES, "older_than_hours": (0, 876_000)}
 
 
 @dataclass(frozen=True)
-class Retention:
-    keep_days: float = 7
-    keep_last: int = 5
+class Keeping:
+    """What is None is as a table's `retention` says or, if it has none, the default."""
+
+    keep_days: float | None = None
+    keep_last: int | None = None
     older_than_hours: float = 72
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
-            if not low <= (value := getattr(self, name)) <= high:
+            if (value := getattr(self, name)) is not None and not low <= value <= high:
                 raise ValidationError(
                     f"--{name.replace('_', '-')} ({name}) is {str(value).removesuffix('.0')}. "
                     f"Give a number from {low} to {high:,}."
@@ -58,6 +64,8 @@ class Tally:
     is_audited: bool = False
     superseded: list[str] = field(default_factory=list)
     """The metadata files that this call moved the table's pointer away from."""
+    released: set[str] = field(default_factory=set)
+    """The files of what an unattended call expired. No write that is under way has staged them."""
     foreseen: Metadata | None = None
     """In a dry run, the table as expiry would have left it."""
 
@@ -74,7 +82,7 @@ class Tally:
 @dataclass
 class Call:
     scope: Scope
-    retention: Retention
+    keeping: Keeping
     dry_run: bool = False
     progress: Callable[[MaintenanceStep], object] | None = None
     id: str = field(default_factory=clock.new_id)
@@ -83,13 +91,28 @@ class Call:
     """Until it has, the time limit does not stop it, so that repeated calls come to an end."""
     finished: int = 0
     total: int = 0
+    is_unattended: bool = False
+    """Nobody asked for it, so it compacts seldom, and deletes at once only what it has expired."""
+    is_erasing: bool = False
+    """It has no time limit, and spares no metadata file for a run that has begun since."""
+
+    @cached_property
+    def _declared(self) -> dict[str, Retention]:
+        return deployments.retentions(self.scope.environment, self.scope.state)
+
+    def has_retention(self, table: str) -> bool:
+        return names.key(table) in self._declared
+
+    def retention(self, table: str | None) -> Retention:
+        given = {k: v for k in RETENTION_RANGES if (v := getattr(self.keeping, k)) is not None}
+        return replace(self._declared.get(names.key(table or "")) or Retention(), **given)
 
     @property
     def is_overdue(self) -> bool:
         return time.monotonic() - self.began > self.scope.settings.run__maintenance_timeout
 
     def safe_point(self) -> None:
-        if self.has_advanced and self.is_overdue:
+        if self.has_advanced and self.is_overdue and not self.is_erasing:
             raise OutOfTime
 
     def say(self, doing: str) -> None:
@@ -111,7 +134,7 @@ class Call:
         self.scope.at(transaction.state).rights.require(Action.MAINTAIN_TABLE, name)
         if not tally.is_audited:
             resource, caller = name or self.scope.environment.name, self.scope.caller.name
-            details = {"run_id": self.id, **vars(self.retention)}
+            details = {"run_id": self.id, **vars(self.keeping), **asdict(self.retention(name))}
             events.audit(transaction, Event.TABLE_MAINTAINED, caller, resource, **details)
 
     def changed(self, tally: Tally, target: Target) -> None:

@@ -27,6 +27,7 @@ from lakana.write.updates import MetadataUpdate, Target
 _SMALL_BYTES = writing.FILE_BYTES // 4
 _FILES_AT_ONCE = 1000
 _REBASES = 10
+_FEWEST_UNATTENDED = 16
 _KEPT = ("path", "rows", "size", "spec_id", "partition", "content", "sequence_number")
 
 Group = tuple[DataFile, ...]
@@ -44,14 +45,15 @@ def compact(call: Call, tally: Tally) -> None:
     scope = call.scope
     target = call.target(tally, staging.new_stage(scope.environment.log.state))
     files = _files(target.metadata) if target else None
-    if not target or not files or not (files.deletes or groups(files.data)):
+    fewest = _FEWEST_UNATTENDED if call.is_unattended else 2
+    if not target or not files or not (files.deletes or groups(files.data, fewest=fewest)):
         return
     call.safe_point()
     call.say(f"compacting {target.name}")
     watchdog = Watchdog(scope.settings.query_limits__kill_grace_seconds)
     with Engine(scope.settings) as engine, engine.session(watchdog) as session:
-        with_deletes = _with_deleted_rows(session, files.deletes)
-        planned = groups(files.data, with_deletes)
+        with_deletes = with_deleted_rows(session, files.deletes)
+        planned = groups(files.data, with_deletes, fewest)
         if call.dry_run:
             tally.files_compacted = sum(map(len, planned))
             return
@@ -69,14 +71,20 @@ def compact(call: Call, tally: Tally) -> None:
         call.safe_point()
 
 
-def groups(files: Iterable[DataFile], with_deletes: Set[str] = frozenset()) -> list[Group]:
+def groups(
+    files: Iterable[DataFile], with_deletes: Set[str] = frozenset(), fewest: int = 2
+) -> list[Group]:
     """The files to rewrite together: of one partition, in the order of their writing."""
     partitions = defaultdict(list)
     for file in sorted(files, key=lambda file: file.sequence_number or 0):
         if file.size < _SMALL_BYTES or file.path in with_deletes:
             partitions[file.spec_id, file.partition].append(file)
     packed = (group for members in partitions.values() for group in _packed(members))
-    return [group for group in packed if len(group) > 1 or group[0].path in with_deletes]
+    return [
+        group
+        for group in packed
+        if len(group) >= fewest or any(f.path in with_deletes for f in group)
+    ]
 
 
 def _packed(files: Sequence[DataFile]) -> Iterator[Group]:
@@ -105,7 +113,7 @@ def _files(table: Metadata) -> _Files | None:
     return _Files(*map(tuple, found.values()))
 
 
-def _with_deleted_rows(session: Session, deletes: Group) -> set[str]:
+def with_deleted_rows(session: Session, deletes: Group) -> set[str]:
     if not deletes:
         return set()
     sizes = {storage.local(file.path): file.size for file in deletes}

@@ -5,11 +5,14 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from lakana import clock
-from lakana.lake.state import Transaction
+from lakana import clock, names
+from lakana.lake.state import State, Transaction
+from lakana.maintenance import references
 from lakana.maintenance.call import Call, Tally
+from lakana.project.manifest import Retention
 from lakana.results.access import Action
-from lakana.tables import staging
+from lakana.tables import artifacts, entries, metadata, staging
+from lakana.tables.entries import TableEntry
 from lakana.tables.metadata import FAILED_CHECK_TAG, Metadata, Ref, Snapshot
 from lakana.tables.staging import HOLDS, CommitConflict, Hold
 from lakana.write.commit import AppliedUpdate, Write, commit
@@ -19,7 +22,10 @@ TAGS_KEPT = timedelta(days=7)
 
 
 def expire(call: Call, tally: Tally) -> None:
-    log, retention, now = call.scope.environment.log, call.retention, clock.now()
+    assert tally.entry
+    log, retention, now = call.scope.environment.log, call.retention(tally.entry.name), clock.now()
+    if tally.entry.artifact:
+        _expire_versions(call, tally)
     target = call.target(tally, staging.new_stage(log.state))
     if target is None:
         return
@@ -41,6 +47,9 @@ def expire(call: Call, tally: Tally) -> None:
         call.audit(transaction, tally)
 
     revised = untagged.without(expired)
+    if call.is_unattended:
+        gone = tuple(each for each in table.snapshots if each.snapshot_id in expired)
+        tally.released.update(references.files_of(replace(table, snapshots=gone)))
     if call.dry_run:
         tally.foreseen = revised
     else:
@@ -50,6 +59,45 @@ def expire(call: Call, tally: Tally) -> None:
         )
         call.changed(tally, target)
     tally.snapshots_expired, tally.tags_removed = len(expired), tags
+
+
+def backlog(state: State, entry: TableEntry, retention: Retention) -> int:
+    """How many snapshots, tags or versions of an artifact would go."""
+    if entry.artifact:
+        return 0 if state.all(HOLDS) else _first_version(entry, retention) - entry.first_version
+    table, now = metadata.read(entry.metadata_location or ""), clock.now()
+    expired = unwanted(table, now, retention.keep_days, retention.keep_last)
+    return len(expired - held(table, entry.id, state.all(HOLDS))) + len(old_tags(table, now))
+
+
+def _expire_versions(call: Call, tally: Tally) -> None:
+    """Only an artifact that has a retention loses versions, and none while a run may read one."""
+    assert tally.entry
+    log, key = call.scope.environment.log, names.key(tally.entry.name)
+    entry = entries.lookup(log.state, key)
+    if not entry or not entry.artifact or not call.has_retention(key) or log.state.all(HOLDS):
+        return
+    first = _first_version(entry, call.retention(key))
+
+    def decide(transaction: Transaction) -> None:
+        if entries.lookup(transaction.state, key) != entry or transaction.state.all(HOLDS):
+            raise CommitConflict(f"A run has begun to use {entry.name}.")
+        transaction.put(entries.TABLES, key, replace(entry, first_version=first))
+        call.audit(transaction, tally)
+
+    if first > entry.first_version and not call.dry_run:
+        if call.is_unattended:
+            tally.released.update(artifacts.locations(entry.artifact, entry.first_version))
+        log.commit(decide)
+        call.has_advanced = tally.is_audited = True
+    tally.snapshots_expired = first - entry.first_version
+
+
+def _first_version(entry: TableEntry, retention: Retention) -> int:
+    assert entry.artifact
+    limit = clock.now() - timedelta(days=retention.keep_days)
+    versions = enumerate(artifacts.versions(entry.artifact, entry.first_version))
+    return min(v.number for at, v in versions if at < retention.keep_last or v.created_at > limit)
 
 
 def old_tags(table: Metadata, now: datetime) -> tuple[str, ...]:

@@ -9,12 +9,13 @@ from lakana.history.runs import RUNS
 from lakana.lake.log import Log
 from lakana.lake.state import Transaction
 from lakana.maintenance.call import Call, Tally
+from lakana.storage import Store
 from lakana.tables import staging
 from lakana.tables.staging import HOLDS
 
 _EMPTIED_BYTES = 48
 _BATCH, _THREADS = 500, 16
-_DRAFTS_KEPT = timedelta(hours=1)
+_DRAFTS_KEPT, _A_COMMIT = timedelta(hours=1), timedelta(minutes=1)
 
 
 def trim(call: Call, log: Log, cutoff: int, tally: Tally) -> None:
@@ -29,7 +30,7 @@ def trim(call: Call, log: Log, cutoff: int, tally: Tally) -> None:
         elif location.startswith(f"{log.folder}/checkpoints/"):
             checkpoints.append(file)
         elif first < location <= last and file.size > _EMPTIED_BYTES and written < cutoff:
-            numbers.append(int(location.rpartition("/")[2].removesuffix(".json")))
+            numbers.append(_number(location))
     newest = max((file.location for file in checkpoints), default="")
     if numbers:
         newest = max(newest, log.checkpoint_location(state.position))
@@ -47,6 +48,30 @@ def trim(call: Call, log: Log, cutoff: int, tally: Tally) -> None:
             call.safe_point()
             list(pool.map(log.empty, batch))
             call.has_advanced = True
+
+
+def empty_all(log: Log, store: Store) -> None:
+    """Leave nothing in the log but its present state, since earlier rows may have quoted data."""
+    state = log.verified()
+    first, last = log.entry_location(1), log.entry_location(state.position)
+    listed, newest = list(store.list(log.folder)), log.checkpoint_location(state.position)
+    full = (f.location for f in listed if first < f.location <= last and f.size > _EMPTIED_BYTES)
+    numbers = [_number(location) for location in full if location.endswith(".json")]
+    log.write_checkpoint(state)
+    log.write_head()
+    with ThreadPoolExecutor(_THREADS) as pool:
+        list(pool.map(log.empty, numbers))
+    drafted_by = clock.now() - _A_COMMIT
+    store.delete(
+        file.location
+        for file in listed
+        if f"{log.folder}/checkpoints/" < file.location < newest
+        or (file.location.endswith(".tmp") and file.modified_at < drafted_by)
+    )
+
+
+def _number(location: str) -> int:
+    return int(location.rpartition("/")[2].removesuffix(".json"))
 
 
 def release_runless_holds(transaction: Transaction) -> None:

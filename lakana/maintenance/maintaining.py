@@ -8,11 +8,12 @@ from msgspec.structs import asdict
 
 from lakana import clock, names
 from lakana.access.rights import Rights
+from lakana.access.scope import Scope
 from lakana.errors import LakanaError, ValidationError
 from lakana.history import fold
 from lakana.lake.state import Keyspace, Transaction
-from lakana.maintenance import cloning, compaction, expiry, logs, orphans, reads
-from lakana.maintenance.call import Call, OutOfTime, Tally
+from lakana.maintenance import cloning, compaction, expiry, logs, orphans, reads, texts
+from lakana.maintenance.call import Call, Keeping, OutOfTime, Tally
 from lakana.results.access import Action
 from lakana.results.maintenance import MaintainedTable, MaintenanceRun
 from lakana.results.maintenance import MaintenanceStatus as Status
@@ -22,6 +23,9 @@ from lakana.tables.entries import TABLES, TableEntry
 _RESUME_AFTER = Keyspace("maintenance_cursor", str)
 """The key of the last table that a stopped `--all` finished."""
 
+_TRIMMED = Keyspace("log_trimmed_at", int)
+
+_LONG_LOG = 2000
 _TABLES_TO_A_CUTOFF = 200
 _TRIES = 4
 
@@ -36,6 +40,19 @@ def one(call: Call, name: str) -> MaintenanceRun:
 
 def some(call: Call, table_names: Iterable[str]) -> MaintenanceRun:
     return _result(call, _tables(call, _entries(call, table_names)))
+
+
+def unattended(scope: Scope, table_names: Iterable[str]) -> bool:
+    """Maintain tables by their retentions, and trim the log. False if a next try may do more."""
+    call, log = Call(scope, Keeping(), is_unattended=True), scope.environment.log
+    run = some(call, table_names)
+    for error in run.errors:
+        logging.getLogger("lakana").warning("A table's retention was not applied. %s", error)
+    if log.state.position - (log.state.get(_TRIMMED) or 0) > _LONG_LOG:
+        with suppress(OutOfTime):
+            logs.trim(call, log, clock.millis(clock.now()), Tally())
+            log.commit(lambda t: t.put(_TRIMMED, "", t.state.position))
+    return run.status in (Status.COMPLETE, Status.FAILED)
 
 
 def everything(call: Call) -> MaintenanceRun:
@@ -161,6 +178,7 @@ def _the_rest(call: Call, tally: Tally) -> None:
         log.commit(logs.release_runless_holds)
         with suppress(DiskFull):
             reads.sweep(scope)
+            texts.sweep_if_due(scope)
     collector = orphans.Collector(call)
     collector.clear_deleted_tables(tally)
     collector.clear_system_tables(log, collector.cutoff, tally)

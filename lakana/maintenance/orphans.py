@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from typing import TypeVar
@@ -28,7 +29,7 @@ _TRIES = 5
 
 def commit_cutoff(call: Call, log: Log) -> int:
     """From this commit on, no write that began before the returned time can land unless held."""
-    grace = timedelta(hours=call.retention.older_than_hours)
+    grace = timedelta(hours=call.keeping.older_than_hours)
     cutoff = clock.millis(clock.now() - grace) + 1
     if storage.is_remote(log.folder):
         # S3 gives a file's time in whole seconds. Only a cutoff that is one too parts the files
@@ -55,12 +56,14 @@ class Collector:
         self._lake.require_writable()
         self.cutoff = commit_cutoff(call, self._environment.log)
         self._census = Census(self._lake)
+        self.held: set[str] = set()
+        """The ids of tables that kept all their files, for a run or an unfinished clone."""
 
     def clear_table(self, tally: Tally) -> None:
         assert tally.entry
         folder = entries.folder_of(self._environment, tally.entry.id)
         files = self._lake.store.list(folder)
-        if self._call.retention.older_than_hours:  # a reader may be about to open one
+        if self._call.keeping.older_than_hours:  # a reader may be about to open one
             files = (file for file in files if file.location not in tally.superseded)
         self._delete(tally, self._unneeded(folder, files, tally))
 
@@ -113,7 +116,7 @@ class Collector:
         foreseen = {self._environment.entry.id: tally.foreseen} if tally.foreseen else None
         table_id, needed = folder.rpartition("/")[2], None
         for file in files:
-            if self._is_old(file, folder, self.cutoff):
+            if file.location in tally.released or self._is_old(file, folder, self.cutoff):
                 needed = needed or self._needed(table_id, foreseen)
                 inside = file.location.removeprefix(folder)
                 is_held = staging.stage_of(inside) in self._census.held_stages
@@ -124,7 +127,10 @@ class Collector:
         def count_again() -> None:
             self._census = Census(self._lake)
 
-        return _persisting(lambda: self._census.needed(table_id, foreseen), count_again)
+        needed = _persisting(lambda: self._census.needed(table_id, foreseen), count_again)
+        if needed.everything:
+            self.held.add(table_id)
+        return replace(needed, metadata_since=None) if self._call.is_erasing else needed
 
     @staticmethod
     def _is_old(file: Listed, folder: str, cutoff: int) -> bool:

@@ -52,7 +52,7 @@ class Census:
         # A clone's hold goes only after it is registered, so a later listing shows what a
         # source's state no longer does.
         while unread := [
-            entry for entry in lake.log.verified().all(ENVIRONMENTS) if entry.id not in self.states
+            entry for entry in self._look(lake).all(ENVIRONMENTS) if entry.id not in self.states
         ]:
             for entry in unread:
                 log = lake.open(entry).log
@@ -73,6 +73,10 @@ class Census:
                     if hold.for_clone:
                         self._being_cloned.add(pin.table_id)
 
+    def _look(self, lake: Lake) -> State:
+        self.lake = lake.log.verified()
+        return self.lake
+
     def needed(self, table_id: str, foreseen: dict[str, Metadata] | None = None) -> Needed:
         """`foreseen` has, by environment id, what to take in place of the table's metadata."""
         entries, tables = self._entries[table_id], dict(foreseen or {})
@@ -81,7 +85,8 @@ class Census:
             artifacts=bool(self._pins[table_id]),
         )
         for environment_id, entry in entries.items():
-            needed.files.update(artifacts.locations(entry.artifact) if entry.artifact else ())
+            if entry.artifact:
+                needed.files.update(artifacts.locations(entry.artifact, entry.first_version))
             if entry.metadata_location and environment_id not in tables:
                 tables[environment_id] = metadata.read(entry.metadata_location)
                 needed.files.add(storage.local(entry.metadata_location))

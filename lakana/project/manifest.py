@@ -57,6 +57,16 @@ class Lookback(_Part, frozen=True):
     """Written with a unit, so the amount is seconds. A bare number is in the key's own terms."""
 
 
+class Retention(_Part, frozen=True):
+    """A snapshot or an artifact's version stays while either says so."""
+
+    keep_days: float = 7
+    keep_last: int = 5
+
+
+RETENTION_RANGES = {"keep_days": (0, 36_500), "keep_last": (1, 1_000_000)}
+
+
 class Function(_Part, frozen=True):
     """A Python asset's decorated function."""
 
@@ -109,6 +119,7 @@ class Asset(_Part, frozen=True):
     """Its contract: DuckDB's type for each column that declares one."""
     inherited: dict[str, str] = {}
     """The descriptions of columns that pass through it unchanged, and have none of their own."""
+    retention: Retention | None = None
 
     @property
     def docs(self) -> dict[str, str]:
@@ -179,6 +190,9 @@ class Job(_Part, frozen=True):
     atomic: bool = False
     skip_unchanged: bool = False
     exclude: tuple[str, ...] = ()
+    expect_within: float | None = None
+    heartbeat: str | None = None
+    """The secret whose address is called after each success."""
 
 
 class OutsideCatalog(_Part, frozen=True):
@@ -209,3 +223,5 @@ class Manifest(_Part, frozen=True):
     inputs: tuple[Input, ...] = ()
     guard: bool = False
     """Whether the checks run on every write to their tables, and not only in runs."""
+    openlineage: str | None = None
+    """The secret whose address gets the events of each run."""

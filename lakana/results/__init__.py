@@ -37,10 +37,16 @@ from lakana.results.deploys import (
 from lakana.results.health import Build, CheckHealth, Health, LastMaintenance, Reader, TableHealth
 from lakana.results.jobs import Job, JobState, NotifyTest, Secret, Work
 from lakana.results.maintenance import (
+    ErasedTable,
+    Erasure,
+    FileFault,
+    FileProblem,
+    LakeCopy,
     MaintainedTable,
     MaintenanceRun,
     MaintenanceStatus,
     MaintenanceStep,
+    Verification,
 )
 from lakana.results.runs import (
     CheckResult,
@@ -94,7 +100,11 @@ __all__ = [
     "Difference",
     "Downloaded",
     "Environment",
+    "ErasedTable",
+    "Erasure",
     "Explanation",
+    "FileFault",
+    "FileProblem",
     "Grant",
     "Group",
     "Health",
@@ -102,6 +112,7 @@ __all__ = [
     "IssuedToken",
     "Job",
     "JobState",
+    "LakeCopy",
     "LastMaintenance",
     "Lineage",
     "LineageEdge",
@@ -147,6 +158,7 @@ __all__ = [
     "TriedTable",
     "Trigger",
     "UnitTestResult",
+    "Verification",
     "WaitingFor",
     "WindowRange",
     "Work",

@@ -67,6 +67,7 @@ class Token(Record, frozen=True):
     name: str
     created_at: datetime
     revoked_at: datetime | None
+    expires_at: datetime | None
 
 
 class IssuedToken(Token, frozen=True):

@@ -46,3 +46,59 @@ class MaintenanceStep(Record, frozen=True):
     doing: str
     finished: int
     total: int
+
+
+class FileFault(StrEnum):
+    MISSING = "missing"
+    DAMAGED = "damaged"
+
+
+class FileProblem(Record, frozen=True):
+    path: str
+    fault: FileFault
+    needed_by: str
+
+
+class Verification(Record, frozen=True):
+    """The lake is whole if there are no problems."""
+
+    lake: str
+    files_checked: int
+    problems: tuple[FileProblem, ...]
+
+
+class LakeCopy(Record, frozen=True):
+    destination: str
+    files: int
+    """Those that its tables and projects have, of which an earlier copy may have brought some."""
+    files_copied: int
+    bytes_copied: int
+    files_deleted: int
+    """Those of an earlier copy that the lake has no more."""
+    paused_jobs: tuple[str, ...]
+    verification: Verification | None = None
+
+
+class ErasedTable(Record, frozen=True):
+    environment: str
+    name: str
+    rows: int
+    """Of those that it has now."""
+    stored_rows: int
+    """In the files of all its snapshots, where one row may be many times."""
+    files: int
+    snapshots: int
+
+
+class Erasure(Record, frozen=True):
+    """What an erase removed or, in a dry run, would remove."""
+
+    name: str
+    dry_run: bool
+    rows_erased: int
+    """Of the rows that the table has now, in this environment."""
+    tables: tuple[ErasedTable, ...]
+    downstream: tuple[str, ...]
+    """The tables built from it that may still hold the rows' values."""
+    notes: tuple[str, ...]
+    """What it cannot reach."""

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from lakana import clock, names
 from lakana.errors import Conflict
-from lakana.history import events, jobs, runs
+from lakana.history import events, jobs, notifications, runs
 from lakana.history.deployments import DEPLOYMENTS
 from lakana.history.events import Event
-from lakana.history.notifications import NOTIFICATIONS, NotificationEntry, Occasion
+from lakana.history.notifications import NotificationEntry, Occasion
 from lakana.history.runs import (
     LEASES,
     RESUMED,
@@ -23,6 +23,7 @@ from lakana.history.runs import (
     TaskEntry,
 )
 from lakana.lake.state import State, Transaction
+from lakana.project.manifest import Notify
 from lakana.results.runs import RunStatus, TaskStatus
 from lakana.tables import staging
 from lakana.tables.staging import HOLDS, Hold, Pin
@@ -159,6 +160,9 @@ def end(
     transaction.record("runs", **runs.run_row(run, status, finished_at=now, error_message=message))
     if run.job:
         _job_run_ended(transaction, run, run.job, status, tuple(failed), now)
+    deployment = state.get(DEPLOYMENTS, names.key(run.repository))
+    if deployment and deployment.openlineage and run.started_at and run.project_version_id:
+        _tell(transaction, Occasion.LINEAGE, Notify(deployment.openlineage), run, status, now)
     return status
 
 
@@ -196,10 +200,27 @@ def _job_run_ended(
         notify = defined.notify if defined else None
         entry = replace(entry, failing=bool(notify) and event is Occasion.FAILED)
         if notify:
-            about = (run.repository, job, run.id, run.commit_sha, run.trigger, status)
-            news = NotificationEntry(clock.new_id(), event, notify, *about, now, failed_tasks)
-            transaction.put(NOTIFICATIONS, news.id, news)
+            _tell(transaction, event, notify, run, status, now, failed_tasks)
+    if defined and status is RunStatus.SUCCEEDED:
+        if defined.expect_within:
+            entry = replace(entry, settled_through=max(now, run.scheduled_for or now))
+        if defined.heartbeat:
+            _tell(transaction, Occasion.HEARTBEAT, Notify(defined.heartbeat), run, status, now)
     jobs.put(transaction, run.repository, job, entry)
+
+
+def _tell(
+    transaction: Transaction,
+    event: Occasion,
+    notify: Notify,
+    run: RunEntry,
+    status: RunStatus,
+    now: datetime,
+    failed_tasks: tuple[str, ...] = (),
+) -> None:
+    about = (run.repository, run.job or "", run.id, run.commit_sha, run.trigger, status)
+    news = NotificationEntry(clock.new_id(), event, notify, *about, now, failed_tasks)
+    notifications.add(transaction, news)
 
 
 def _occasion(status: RunStatus, *, was_failing: bool) -> Occasion | None:

@@ -51,6 +51,8 @@ def execute(scope: Scope, claim: Claim, control: Control) -> RunStatus | None:
                 fold.try_fold(environment.lake, environment.log, scope.settings, engine)
         if status and not control.hand_back.is_set():
             _maintain(execution)
+            if any(asset.retention for asset in execution.manifest.assets):
+                _apply_retention(scope)
             mirroring.catch_up(scope)
         return status
     return None
@@ -96,6 +98,15 @@ def _maintain(execution: Execution) -> None:
         logging.getLogger("lakana").warning(
             "The tables of the job %s were not maintained. %s", job.name, error
         )
+
+
+def _apply_retention(scope: Scope) -> None:
+    from lakana.maintenance import retention
+
+    try:
+        retention.after_run(scope)
+    except LakanaError as error:
+        logging.getLogger("lakana").warning("The retention was not applied. %s", error)
 
 
 def _fail(scope: Scope, claim: Claim, message: str) -> RunStatus:

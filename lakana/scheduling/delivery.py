@@ -2,8 +2,10 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
+import msgspec
 from msgspec.structs import replace
 
 from lakana import clock, names
@@ -49,8 +51,8 @@ def attempt(scope: Scope, seen: NotificationEntry) -> bool:
     log.commit(lambda transaction: _settle(transaction, entry, state, result))
     logging.getLogger("lakana").log(
         logging.INFO if state is Delivery.DELIVERED else logging.WARNING,
-        "%s: notifying %s that the job %s %s, attempt %d of %d: %s",
-        *(scope.environment.name, entry.notify.webhook, entry.job, entry.event),
+        "%s: notifying %s %s, attempt %d of %d: %s",
+        *(scope.environment.name, entry.notify.webhook, messages.subject(entry)),
         *(entry.attempts, ATTEMPTS, result),
     )
     return True
@@ -61,12 +63,24 @@ def send(
 ) -> tuple[Delivery, str]:
     from lakana.scheduling import webhook
 
-    body = messages.body(entry, scope.environment.name, failed_checks)
+    allowed, result = scope.settings.webhook__allow_hosts, ""
     try:
         values = secrets.reveal(scope.environment, scope.state, entry.notify.webhook)
-        return Delivery.DELIVERED, webhook.post(values, body, scope.settings.webhook__allow_hosts)
+        for body in _bodies(scope, entry, failed_checks):
+            result = webhook.post(values, body, allowed)
+        return Delivery.DELIVERED, result
     except LakanaError as error:
         return Delivery.FAILED, str(error)
+
+
+def _bodies(
+    scope: Scope, entry: NotificationEntry, failed_checks: list[FailedCheck]
+) -> Iterable[bytes]:
+    if entry.event is not Occasion.LINEAGE:
+        return [messages.body(entry, scope.environment.name, failed_checks)]
+    from lakana.scheduling import openlineage
+
+    return map(msgspec.json.encode, openlineage.events(scope, entry.run_id))
 
 
 def _claim(transaction: Transaction, seen: NotificationEntry) -> NotificationEntry | None:
@@ -90,8 +104,7 @@ def _settle(transaction: Transaction, own: NotificationEntry, state: Delivery, r
         wait = _FIRST_WAIT * _GROWTH ** (entry.attempts - 1)
         transaction.put(NOTIFICATIONS, entry.id, replace(entry, not_before=now + wait))
     else:
-        transaction.delete(NOTIFICATIONS, entry.id)
-        transaction.record("notifications", **notifications.row(entry, state), finished_at=now)
+        notifications.settle(transaction, entry, state)
 
 
 def _failed_checks(scope: Scope, entry: NotificationEntry) -> list[FailedCheck]:

@@ -76,6 +76,7 @@ def set_paused(scope: Scope, deployment: Deployment, job: Job, *, paused: bool) 
         entry = jobs.entry(transaction.state, deployment.repository, job.name)
         if entry.paused != paused:
             entry = replace(entry.past(clock.now()), paused=paused)
+            entry = replace(entry, settled_through=clock.now()) if job.expect_within else entry
             jobs.put(transaction, deployment.repository, job.name, entry)
             event = Event.JOB_PAUSED if paused else Event.JOB_RESUMED
             events.audit(

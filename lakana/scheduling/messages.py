@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 import msgspec
+from msgspec.structs import asdict, replace
 
 from lakana.history.notifications import NotificationEntry, Occasion
 from lakana.records import Record
@@ -23,6 +24,13 @@ class FailedCheck(Record, frozen=True):
     expected: str | None = None
 
 
+_HAPPENED = {
+    Occasion.COULD_NOT_START: "could not start",
+    Occasion.LATE: "is late",
+    Occasion.HEARTBEAT: "succeeded",
+}
+
+
 class Message(Record, frozen=True):
     """The `json` format, and what the others are made from."""
 
@@ -33,7 +41,7 @@ class Message(Record, frozen=True):
     environment: str
     repository: str
     commit: str | None
-    run_id: str
+    run_id: str | None
     trigger: str
     status: str
     finished_at: datetime
@@ -41,6 +49,20 @@ class Message(Record, frozen=True):
     failed_checks: Sequence[str]
     command: str
     check_details: Sequence[FailedCheck]
+
+
+class Absence(Message, frozen=True):
+    """Of a scheduled time that has had no run, or no success."""
+
+    scheduled_for: datetime
+    reason: str | None
+
+
+def subject(entry: NotificationEntry) -> str:
+    """What the notification is about, for the worker's log."""
+    if entry.event is Occasion.LINEAGE:
+        return f"of the lineage of run {entry.run_id}"
+    return f"that the job {entry.job} {_HAPPENED.get(entry.event, entry.event)}"
 
 
 def body(entry: NotificationEntry, environment: str, failed_checks: Sequence[FailedCheck]) -> bytes:
@@ -51,6 +73,9 @@ def body(entry: NotificationEntry, environment: str, failed_checks: Sequence[Fai
         f"lakana runs show {entry.run_id} --env {environment}",
         [check for check in failed_checks if check.description or check.note],
     )
+    if entry.scheduled_for:
+        runless = replace(message, run_id=None, command=f"lakana job list --env {environment}")
+        message = Absence(**asdict(runless), scheduled_for=entry.scheduled_for, reason=entry.reason)
     render = {"slack": _slack, "teams": _teams}.get(entry.notify.format)
     return msgspec.json.encode(render(_lines(message)) if render else message)
 
@@ -60,7 +85,12 @@ def _lines(message: Message) -> list[str]:
     if message.event is Occasion.TEST:
         title = f"A test for the {subject} in {message.environment}. Nothing has failed."
     else:
-        title = f"The {subject} {message.event} in {message.environment}."
+        title = (
+            f"The {subject} {_HAPPENED.get(message.event, message.event)} in {message.environment}."
+        )
+    if isinstance(message, Absence):
+        due = f"It was due at {message.scheduled_for:%Y-%m-%d %H:%M} UTC. {message.reason}"
+        return [title, due[:_LONGEST_LINE], message.command]
     commit = f", commit {message.commit[:12]}" if message.commit else ""
     lines = [
         title,

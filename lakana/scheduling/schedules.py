@@ -2,22 +2,25 @@
 
 import functools
 import logging
-from datetime import datetime
+from collections.abc import Iterator
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from lakana import names, storage
+from lakana import clock, durations, names, storage
 from lakana.access.scope import Scope
 from lakana.errors import LakanaError, Unavailable
-from lakana.history import events, jobs
+from lakana.history import events, jobs, notifications
 from lakana.history.deployments import DEPLOYMENTS, Deployment
 from lakana.history.events import Event
+from lakana.history.jobs import JobEntry
+from lakana.history.notifications import NotificationEntry, Occasion
 from lakana.history.runs import RUNS, RunEntry
 from lakana.lake.state import State, Transaction
 from lakana.project import cron
 from lakana.project.manifest import Job, Schedule
 from lakana.records import Record
-from lakana.results.runs import Trigger
+from lakana.results.runs import RunStatus, Trigger
 from lakana.runs import lifecycle
 
 _next_time = functools.lru_cache(maxsize=4096)(cron.next_time)
@@ -57,6 +60,40 @@ def next_due(state: State, repository: str, now: datetime) -> Due | None:
     return min(ready, key=lambda due: due.since, default=None)
 
 
+def overdue(state: State, now: datetime) -> Iterator[Due]:
+    """The jobs with a time that `expect_within` has passed with no success, and the last such."""
+    for deployment in state.all(DEPLOYMENTS):
+        for job in deployment.jobs:
+            entry = jobs.entry(state, deployment.repository, job.name)
+            if job.schedule and job.expect_within and entry.settled_through and not entry.paused:
+                until = now - timedelta(seconds=job.expect_within)
+                if (first := _next_time(job.schedule, entry.settled_through)) <= until:
+                    last, _ = cron.times_between(job.schedule, entry.settled_through, until)
+                    yield Due(deployment, job, job.schedule, last or first)
+
+
+def report_overdue(transaction: Transaction, now: datetime) -> None:
+    for due in overdue(transaction.state, now):
+        entry = jobs.entry(transaction.state, due.deployment.repository, due.job.name)
+        reason = f"No run succeeded within {durations.describe(due.job.expect_within or 0)}."
+        settled = replace(entry, settled_through=due.since)
+        _report(transaction, due, settled, Occasion.LATE, due.since, reason)
+
+
+def _report(
+    transaction: Transaction, due: Due, entry: JobEntry, event: Occasion, time: datetime, why: str
+) -> None:
+    """Store the job's entry, and tell whoever it notifies. Its next success is a recovery."""
+    project, job = due.deployment, due.job
+    jobs.put(transaction, project.repository, job.name, replace(entry, failing=bool(job.notify)))
+    if job.notify:
+        about = (project.repository, job.name, "", project.commit_sha, Trigger.SCHEDULE)
+        news = NotificationEntry(
+            clock.new_id(), event, job.notify, *about, RunStatus.FAILED, clock.now()
+        )
+        notifications.add(transaction, replace(news, scheduled_for=time, reason=why))
+
+
 def fire(scope: Scope, due: Due, now: datetime) -> RunEntry | None:
     """Queue one run for all the job's times up to now. None if dropped, or another was first."""
     from lakana.runs import requests
@@ -82,7 +119,7 @@ def fire(scope: Scope, due: Due, now: datetime) -> RunEntry | None:
             lifecycle.create(transaction, run)
             return True
         entry = jobs.entry(transaction.state, deployment.repository, job.name)
-        jobs.put(transaction, deployment.repository, job.name, entry.past(time))
+        _report(transaction, due, entry.past(time), Occasion.COULD_NOT_START, time, reason)
         facts = {"repository": deployment.repository, "scheduled_for": time, "missed": count - 1}
         events.audit(
             transaction, Event.JOB_START_DROPPED, principal, job.name, **facts, reason=reason

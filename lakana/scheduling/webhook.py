@@ -39,6 +39,8 @@ def post(values: Mapping[str, str], body: bytes, allowed: Iterable[str]) -> str:
         digest = hmac.new(key.encode(), f"{timestamp}.".encode() + body, hashlib.sha256)
         headers["X-Lakana-Timestamp"] = timestamp
         headers["X-Lakana-Signature"] = f"sha256={digest.hexdigest()}"
+    if key := values.get("api_key"):
+        headers["Authorization"] = f"Bearer {key.strip()}"
     if url.username:
         login = unquote_to_bytes(f"{url.username}:{url.password or ''}")
         headers["Authorization"] = f"Basic {base64.b64encode(login).decode()}"

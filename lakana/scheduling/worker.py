@@ -24,7 +24,7 @@ from lakana.history.notifications import NotificationEntry
 from lakana.history.runs import RUNS, RunEntry
 from lakana.lake.lake import ENVIRONMENTS, Environment, Lake
 from lakana.lake.log import Log
-from lakana.maintenance import reads
+from lakana.maintenance import reads, retention, texts
 from lakana.results.jobs import Work
 from lakana.runs import lifecycle
 from lakana.scheduling import delivery, schedules
@@ -116,6 +116,8 @@ class Worker:
     def _fire(self, environment: Environment) -> None:
         # Times that come later are the next call's, or one that runs once might never exit.
         until = self._began if self._once else clock.now()
+        if any(schedules.overdue(environment.log.state, until)):
+            environment.log.commit(partial(schedules.report_overdue, now=until))
         for project in (each.repository for each in environment.log.state.all(DEPLOYMENTS)):
             with self._contained(f"{environment.name}, project {project}"):
                 while due := schedules.next_due(environment.log.state, project, until):
@@ -166,6 +168,8 @@ class Worker:
 
     def _tidy(self, environment: Environment) -> None:
         reads.sweep_if_due(self._scope_of(environment))
+        texts.sweep_if_due(self._scope_of(environment))
+        retention.apply_if_due(self._scope_of(environment))
         fold.fold_if_due(self._lake, environment.log, self._settings)
         if any(deployment.mirror for deployment in environment.log.state.all(DEPLOYMENTS)):
             from lakana.external import mirroring

@@ -23,13 +23,22 @@ class _Lost(Exception):
 
 
 def column_sources(
-    query: Query, schemas: Mapping[str, Sequence[str]], outputs: Sequence[str]
+    query: Query,
+    schemas: Mapping[str, Sequence[str]],
+    outputs: Sequence[str],
+    *,
+    unchanged: bool = False,
 ) -> dict[str, set[tuple[str, str]]]:
-    """Tables and columns are spelled as in `schemas`. One that only filters rows is no source."""
+    """Tables and columns are spelled as in `schemas`. One that only filters rows is no source.
+
+    With `unchanged`, only those whose very values an output has count.
+    """
     if not query.tables:
         return {output: set() for output in outputs}
     try:
-        return dict(zip(outputs, _Tracer(query, schemas).sources(len(outputs)), strict=True))
+        return dict(
+            zip(outputs, _Tracer(query, schemas, unchanged).sources(len(outputs)), strict=True)
+        )
     except (_Lost, SqlglotError, RecursionError) as error:
         cause = str(error) if isinstance(error, _Lost) else "its syntax is not supported for that"
         raise QueryRefused(
@@ -39,7 +48,8 @@ def column_sources(
 
 
 class _Tracer:
-    def __init__(self, query: Query, schemas: Mapping[str, Sequence[str]]) -> None:
+    def __init__(self, query: Query, schemas: Mapping[str, Sequence[str]], unchanged: bool) -> None:
+        self._unchanged = unchanged
         known = {names.key(name): name for name in schemas}
         versions: dict[str, str] = {}
         self._columns: dict[str, dict[str, tuple[str, str]]] = {}
@@ -127,6 +137,8 @@ class _Tracer:
             yield self._scope(query.this), index
 
     def _mentions(self, scope: Scope, value: exp.Expr) -> Iterator[_Output | tuple[str, str]]:
+        if self._unchanged and not isinstance(value.unalias().unnest(), exp.Column):
+            return
         windows = {window.name: window for window in scope.expression.args.get("windows") or ()}
         parts = [value]
         for part in parts:

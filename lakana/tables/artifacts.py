@@ -4,11 +4,12 @@ import hashlib
 import itertools
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from operator import itemgetter
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from lakana import clock, storage
 from lakana.errors import LakanaError, ValidationError
@@ -57,26 +58,39 @@ def store(
         earlier if len(earlier) <= _EARLIER else earlier[:1],
     )
     contents: list[bytes | Path] = [msgspec.json.encode(index), *files.values()]
-    storage.at(home).put(dict(zip(_own_locations(version), contents, strict=True)))
+    storage.at(home).put(dict(zip(own_locations(version), contents, strict=True)))
     return version
 
 
-def versions(latest: ArtifactVersion) -> Iterator[ArtifactVersion]:
-    """It and all before it, the latest first."""
+def versions(
+    latest: ArtifactVersion, first: int, locate: Callable[[str], str] = str
+) -> Iterator[ArtifactVersion]:
+    """It and those before it, back to the number `first`. `locate` says where a folder lies now."""
     found: tuple[ArtifactVersion, ...] = (latest,)
-    while found:
-        yield from found
-        found = _index(found[-1]).earlier
+    while found := _moved(found, locate):
+        yield from (version for version in found if version.number >= first)
+        found = _index(found[-1]).earlier if found[-1].number > first else ()
 
 
-def locations(latest: ArtifactVersion) -> Iterator[str]:
-    """Every file of every version."""
-    return itertools.chain.from_iterable(map(_own_locations, versions(latest)))
+def locations(latest: ArtifactVersion, first: int) -> Iterator[str]:
+    """Every file of those versions."""
+    return itertools.chain.from_iterable(map(own_locations, versions(latest, first)))
+
+
+def digests(version: ArtifactVersion) -> list[str]:
+    """The SHA-256 of each of its files."""
+    return [file.sha256 for file in _index(version).files]
+
+
+def index_moved(version: ArtifactVersion, locate: Callable[[str], str]) -> bytes:
+    """Its index, for a lake in which the folders lie elsewhere."""
+    index = _index(version)
+    return msgspec.json.encode(replace(index, earlier=_moved(index.earlier, locate)))
 
 
 def chunks(version: ArtifactVersion) -> Iterator[tuple[str, bytes]]:
     """Each file's path with its content, in one piece or more."""
-    for file, location in zip(_index(version).files, _own_locations(version)[1:], strict=True):
+    for file, location in zip(_index(version).files, own_locations(version)[1:], strict=True):
         with Scratch() as folder:
             storage.at(location).download(location, copy := folder / "copy")
             if _digest(copy) != file.sha256:
@@ -113,14 +127,20 @@ def stays_inside(path: str) -> bool:
     return not re.search("[\0\ud800-\udfff]", path) and {"", ".", ".."}.isdisjoint(path.split("/"))
 
 
-def _own_locations(version: ArtifactVersion) -> list[str]:
+def own_locations(version: ArtifactVersion) -> list[str]:
     """The index first. Each name begins with the stage, as the folder's does."""
     prefix = f"{version.folder}/{version.folder.rpartition('/')[2]}"
     return [f"{prefix}-{name}" for name in ("index.json", *range(version.file_count))]
 
 
+def _moved(
+    found: Iterable[ArtifactVersion], locate: Callable[[str], str]
+) -> tuple[ArtifactVersion, ...]:
+    return tuple(replace(version, folder=locate(version.folder)) for version in found)
+
+
 def _index(version: ArtifactVersion) -> _Index:
-    location = _own_locations(version)[0]
+    location = own_locations(version)[0]
     try:
         return msgspec.json.decode(storage.read(location), type=_Index)
     except ValueError as error:

@@ -68,14 +68,19 @@ class Revision:
     files: dict[str, bytes]
 
 
+def number_of(location: str) -> int:
+    """The number of a metadata file, or 0 if its name has none."""
+    found = re.search(r"/([0-9]{5,9})-[^/]*$", location)
+    return int(found[1]) if found else 0
+
+
 def revise(
     table: Metadata, stage: str, files: Mapping[str, bytes] | None = None, after: str | None = None
 ) -> Revision:
     """`after` is the metadata file that this one follows. Readers parse the number in the name."""
     table = layout.fitted(table)
-    earlier = re.search(r"/([0-9]{5,9})-[^/]*$", after or "")
-    number = int(earlier[1]) + 1 if earlier else 1
-    location = storage.local(_new_file(table, f"{number:05}-{stage}", ".metadata.json"))
+    number = number_of(after or "") + 1
+    location = storage.local(new_file(table, f"{number:05}-{stage}", ".metadata.json"))
     others = {storage.local(path): data for path, data in (files or {}).items()}
     return Revision(location, table, {**others, location: metadata.encode(location, table)})
 
@@ -93,7 +98,7 @@ def add_snapshot(
     if parent and not change.replaces_all:
         is_uniform = table.is_uniform() and change.fits(table.schema())
     inherits = parent and (change.keeps_rows or not change.replaces_all)
-    saved = {key: _new_file(table, stage, ".state") for key in change.state_files}
+    saved = {key: new_file(table, stage, ".state") for key in change.state_files}
     state = {**(parent.state if parent and inherits else {}), **change.state, **saved}
     summary = {
         **(summary or {}),
@@ -107,7 +112,7 @@ def add_snapshot(
     snapshot = Snapshot(
         change.snapshot_id,
         now,
-        _new_file(table, stage, "-list.avro"),
+        new_file(table, stage, "-list.avro"),
         sequence_number=table.last_sequence_number + 1,
         schema_id=schema.schema_id,
         parent_snapshot_id=parent.snapshot_id if parent else None,
@@ -128,7 +133,7 @@ def add_snapshot(
     summary = {"operation": _operation(change, parent), **figures, **summary}
     files = {location: change.state_files[key] for key, location in saved.items()}
     for spec_id, kept, gone in _batches([*unlisted, *added], deleted):
-        location = _new_file(table, stage, ".avro")
+        location = new_file(table, stage, ".avro")
         manifest, files[location] = manifests.encode_manifest(
             location, kept, gone, table, schema, table.spec(spec_id), snapshot
         )
@@ -151,7 +156,7 @@ def add_snapshot(
     return table, files
 
 
-def _new_file(table: Metadata, stage: str, ending: str) -> str:
+def new_file(table: Metadata, stage: str, ending: str) -> str:
     return f"{table.location}/metadata/{stage}-{clock.new_id()}{ending}"
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from lakana.tables.extra_files import ChangedRows, changed_rows
 from lakana.tables.manifests import DataFile
-from lakana.tables.metadata import Metadata, Snapshot
+from lakana.tables.metadata import ERASED, Metadata, Snapshot
 from lakana.tables.scan import Scan, scan_of
 
 
@@ -46,6 +46,8 @@ def files_changed(
     since, until = table.snapshot(since_id), table.snapshot(until_id)
     if (since is None) != (since_id is None) or (until is None) != (until_id is None):
         return Unknown(f"the snapshot of {name} that was last read has expired")
+    if since and ERASED in since.summary:
+        return Unknown(f"rows of {name} were erased")
     columns = table.schema()
     types = {field.id: field.type for field in columns.fields}
     if since and any(types.get(f.id) != f.type for f in table.schema(since).fields):

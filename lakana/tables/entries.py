@@ -123,6 +123,8 @@ class TableEntry(Stored, frozen=True):
     """The snapshot that first had these rows, where the current one only compacted it."""
     unchecked: bool = False
     """Whether its rows were written with no checks, and none have run on them since."""
+    first_version: int = 1
+    """Of an artifact. Its retention has removed those before."""
 
     @property
     def state(self) -> TableState:

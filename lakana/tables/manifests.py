@@ -99,14 +99,19 @@ class ManifestFile(Record, frozen=True):
 
 def manifests_of(snapshot: Snapshot | None) -> tuple[ManifestFile, ...]:
     def decode(location: str) -> tuple[tuple[ManifestFile, ...], int]:
-        data = storage.read(storage.local(location))
-        listed = [  # early writers counted `added_data_files` and so on
-            {name.replace("_data_files", "_files"): value for name, value in record.items()}
-            for record in _records(location, data)
-        ]
-        return msgspec.convert(listed, tuple[ManifestFile, ...]), len(data)
+        listed = read_list(location)
+        return listed, 1500 + 100 * len(listed)
 
     return cache.cached(snapshot.manifest_list, decode) if snapshot else ()
+
+
+def read_list(location: str) -> tuple[ManifestFile, ...]:
+    """A manifest list, not cached."""
+    listed = [  # early writers counted `added_data_files` and so on
+        {name.replace("_data_files", "_files"): value for name, value in record.items()}
+        for record in records(location, storage.read(storage.local(location)))
+    ]
+    return msgspec.convert(listed, tuple[ManifestFile, ...])
 
 
 def files_of(snapshot: Snapshot | None) -> list[DataFile]:
@@ -133,7 +138,7 @@ def files_in(manifest: ManifestFile) -> tuple[DataFile, ...]:
 def stream(manifest: ManifestFile) -> Iterator[DataFile]:
     """The manifest's live files, one at a time and not cached."""
     location = manifest.manifest_path
-    for entry in _records(location, storage.read(storage.local(location))):
+    for entry in records(location, storage.read(storage.local(location))):
         if entry["status"] == _DELETED:
             continue
         file, sequence_number = entry["data_file"], entry.get("sequence_number")
@@ -289,7 +294,7 @@ def _encode(schema: Any, records: Iterable[dict[str, Any]], header: dict[str, st
     return buffer.getvalue()
 
 
-def _records(location: str, data: bytes) -> Iterator[Any]:
+def records(location: str, data: bytes) -> Iterator[Any]:
     try:
         yield from fastavro.reader(io.BytesIO(data))
     except (ValueError, EOFError, IndexError, KeyError, zlib.error, SchemaResolutionError) as error:

@@ -29,6 +29,7 @@ from lakana.tables.entries import TABLES, Mark, Provenance, TableEntry
 from lakana.tables.metadata import RUN_ID
 from lakana.tables.staging import CommitConflict
 from lakana.write import guard as guards
+from lakana.write import old_metadata
 from lakana.write.guard import Audit, Guard
 from lakana.write.updates import DefinitionUpdate, Removal, RowsUpdate, TableUpdate, Target
 
@@ -143,6 +144,9 @@ def _commit(
             result = log.commit(partial(decide, guarding, applied, audits))
             if engine:
                 engine.uploaded({f.path: f.size for write in writes for f in write.update.added})
+            for each in applied:
+                if each.after:
+                    old_metadata.delete_if_due(scope.environment, each.before, each.after)
             return result
     raise CommitConflict(f"Others keep writing {writes[0].update.target.name}. Try again later.")
 

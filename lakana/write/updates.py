@@ -354,6 +354,8 @@ class DefinitionUpdate(TableUpdate):
         kind = _KINDS[type(self.definition)]
         description = self.properties.get("comment", entry.description)
         bare = TableEntry(entry.name, entry.id, kind, description=description, kept=entry.kept)
+        if kind is TableKind.ARTIFACT and entry.artifact:
+            bare = replace(bare, first_version=entry.first_version)
         return replace(bare, **{kind.lower(): self.definition})
 
 

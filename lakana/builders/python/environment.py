@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import sys
+import sysconfig
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -53,9 +54,10 @@ def _homes(modules: tuple[str, ...]) -> dict[str, str]:
 
 
 def _sync(supervisor: Supervisor, project: Path, home: Path, variables: Mapping[str, str]) -> None:
-    if not (uv := shutil.which("uv")):
+    if not (uv := shutil.which("uv", path=_places_of_uv())):
         raise ValidationError(
-            "The project has a uv.lock, and the worker has no `uv` on its PATH. "
+            "The project has a uv.lock, and the worker has no `uv` on its PATH, beside its "
+            "Python or in ~/.local/bin. "
             "Install uv, or remove uv.lock to use the worker's own Python."
         )
     if not (project / "pyproject.toml").exists():
@@ -69,6 +71,13 @@ def _sync(supervisor: Supervisor, project: Path, home: Path, variables: Mapping[
             f"uv could not install the project's uv.lock: it {ended}. "
             "What it said is in the task's log."
         )
+
+
+def _places_of_uv() -> str:
+    """cron's PATH is bare, so the folders in which pip and uv's installers put it follow."""
+    own = (os.path.expanduser(folder) for folder in ("~/.local/bin", "~/.cargo/bin"))
+    places = (sysconfig.get_path("scripts"), *own, "/usr/local/bin", "/opt/homebrew/bin")
+    return os.pathsep.join([os.environ.get("PATH", os.defpath), *places])
 
 
 def _identity(project: Path, hashes: Mapping[str, str]) -> str:

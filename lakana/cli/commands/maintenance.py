@@ -31,8 +31,13 @@ def maintain(
     every: Annotated[
         bool, Option("--all", help="Every table, and what deleted ones have left.")
     ] = False,
-    keep_days: Annotated[float, valued("N", "Keep the snapshots of this many days.")] = 7,
-    keep_last: Annotated[int, valued("N", "Keep this many published snapshots, however old.")] = 5,
+    keep_days: Annotated[
+        float | None,
+        valued("N", "Keep the snapshots of this many days. Default: the retention's, or 7."),
+    ] = None,
+    keep_last: Annotated[
+        int | None, valued("N", "Keep this many, however old. Default: the retention's, or 5.")
+    ] = None,
     older_than_hours: Annotated[
         float, valued("N", "Delete only files that are older than this.")
     ] = 72,

@@ -6,7 +6,7 @@ from typer import Option
 
 from lakana.cli import layout, terminal
 from lakana.cli.invocation import Invocation
-from lakana.cli.options import Id, Omissible
+from lakana.cli.options import Id, Omissible, valued
 from lakana.cli.tree import App
 from lakana.results.access import IssuedToken, PrincipalType
 
@@ -100,14 +100,28 @@ def list_tokens(call: Invocation, principal: Omissible = None) -> None:
     """List the tokens, or one principal's. The secrets are not kept."""
     call.show_list(
         call.client.tokens.list(principal),
-        ["id", "principal", "name", "issued", "revoked"],
-        lambda t: (layout.short(t.id), t.principal, t.name, t.created_at, t.revoked_at),
+        ["id", "principal", "name", "issued", "expires", "revoked"],
+        lambda t: (
+            layout.short(t.id),
+            t.principal,
+            t.name,
+            t.created_at,
+            t.expires_at,
+            t.revoked_at,
+        ),
         empty="There are no tokens.",
     )
 
 
 @tokens.command()
-def issue(call: Invocation, principal: str, name: str) -> None:
+def issue(
+    call: Invocation,
+    principal: str,
+    name: str,
+    expires: Annotated[
+        str | None, valued("DURATION", "End it after this long, such as 30d.")
+    ] = None,
+) -> None:
     """Make a token for a principal, and show it this once.
 
     NAME says what it is for, such as laptop. Standard output holds the token and nothing else.
@@ -117,7 +131,7 @@ def issue(call: Invocation, principal: str, name: str) -> None:
         terminal.say(f"Set LAKANA_TOKEN to this. It is {issued.principal}'s, shown once:", err=True)
         terminal.write(issued.token + "\n")
 
-    call.show(call.client.tokens.issue(principal, name), for_people)
+    call.show(call.client.tokens.issue(principal, name, expires=expires), for_people)
 
 
 @tokens.command()

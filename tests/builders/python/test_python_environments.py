@@ -51,7 +51,10 @@ def test_the_locked_packages_are_installed_once_and_lakana_never(project, tmp_pa
     assert any("uv.lock" in line for line in logged(run)[:-1])
 
 
-def test_a_missing_uv_is_named(project, monkeypatch, tmp_path):
+def test_uv_is_found_under_a_bare_path_and_a_missing_one_is_named(project, monkeypatch, tmp_path):
     python(project, "s.t", "pass").file("uv.lock", "").file("pyproject.toml", "").deploy()
     monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    assert "uv could not install" in project.run().task("s.t").error_message
+    monkeypatch.setattr("shutil.which", lambda *_, **__: None)
     assert "no `uv` on its PATH" in project.run().task("s.t").error_message

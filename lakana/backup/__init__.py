@@ -1,0 +1,1 @@
+"""Copying a lake to another place, and verifying that one is whole."""
