@@ -6,7 +6,7 @@ LOCKED := --constraints requirements.lock
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 CODE := lakana system_tables tests examples
 
-.PHONY: install test test-slow test-spark test-peers test-engines test-databases databases lint format demo bench lock
+.PHONY: install test test-slow test-spark test-peers test-engines test-databases databases sql-tools lint format demo bench lock
 
 install: .venv/.installed
 	@$(BIN)/python -m compileall -q lakana system_tables
@@ -17,7 +17,7 @@ test: install
 test-slow: install
 	$(BIN)/pytest -n 2 -m slow $(ARGS)
 
-test-peers: install
+test-peers: install sql-tools
 	$(BIN)/pytest -m peers $(ARGS)
 
 test-spark: install
@@ -36,6 +36,14 @@ databases:
 		&& command -v mariadb-install-db >/dev/null \
 		|| { $(SUDO) apt-get update -q && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
 			apt-get install -qy --no-install-recommends postgresql mariadb-server; }
+
+# psql, the JDBC driver and Superset, as clients of the SQL port.
+sql-tools: .venv/superset/.installed
+	@command -v psql >/dev/null && command -v javac >/dev/null \
+		&& test -e /usr/share/java/postgresql.jar \
+		|| { $(SUDO) apt-get update -q && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
+			apt-get install -qy --no-install-recommends \
+			postgresql-client libpostgresql-jdbc-java default-jdk-headless; }
 
 lint: install
 	$(BIN)/ruff check $(CODE)
@@ -72,6 +80,13 @@ lock: | $(BIN)/uv
 		pyspark==3.5.6 py4j==0.10.9.7 snowpark-connect-deps-iceberg==1.0.2
 	$(BIN)/uv pip install --quiet --system-certs --python $(@D)/bin/python chdb==4.5.1 \
 		duckdb==1.5.5 $(foreach name,iceberg avro httpfs,duckdb-extension-$(name)==1.5.5)
+	@touch $@
+
+# Superset does not start with the latest flask-caching.
+.venv/superset/.installed: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --system-certs --python $(@D)/bin/python \
+		apache-superset==6.1.0 psycopg2-binary==2.9.13 flask-caching==2.3.1 cachelib==0.13.0
 	@touch $@
 
 $(BIN)/uv:

@@ -18,7 +18,6 @@ from lakana.history.system import schema_of
 from lakana.query import visibility
 from lakana.results.tables import Column, TableKind
 from lakana.sql import quoting
-from lakana.sql.query import Query
 from lakana.storage import patience
 from lakana.storage.folder import explained
 from lakana.tables import entries, schema
@@ -113,10 +112,10 @@ class Listing:
         return self.scope.environment.name, table.schema, table.own_name
 
 
-def named_by(query: Query, scope: Scope, folder: Path) -> dict[str, Plan]:
-    """By key, the views that the query names. A user's table of such a name comes first."""
+def views(keys: Iterable[str], scope: Scope, folder: Path) -> dict[str, Plan]:
+    """The views among these keys. A user's table of such a name comes first."""
     listing, found = Listing(scope), dict[str, Plan]()
-    for key in {names.key(use.name) for use in query.tables}:
+    for key in keys:
         if entries.lookup(scope.state, key):
             continue
         if key == f"{NAMESPACE}.schemata":

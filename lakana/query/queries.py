@@ -52,7 +52,8 @@ def reading_of(reader: Reader, query: Query) -> Reading:
     if any(names.is_under(use.name, "information_schema") for use in query.tables):
         from lakana.query import information_schema
 
-        own = information_schema.named_by(query, reader.scope, reader.engine.scratch)
+        keys = {names.key(use.name) for use in query.tables} - reader.listings.keys()
+        own = information_schema.views(keys, reader.scope, reader.engine.scratch)
         reader = replace(reader, listings={**own, **reader.listings})
     reading = reader.query(query)
     if query.form is Form.EXPLAIN and (asked := analysis(reading.plan.sql)):

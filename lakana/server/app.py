@@ -4,7 +4,9 @@ import functools
 import logging
 import re
 import socket
+import ssl
 from collections.abc import Iterator
+from pathlib import Path
 from urllib.parse import quote, unquote
 
 import anyio
@@ -18,7 +20,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from lakana.client import every_contract
 from lakana.client.contract import PREFIX, Error, Failure, Media
-from lakana.errors import Unavailable
+from lakana.errors import Unavailable, ValidationError
 from lakana.lake.lake import Lake
 from lakana.server import iceberg, openapi, operations, pages
 from lakana.server.endpoint import Endpoint, Site, ToCaller
@@ -96,20 +98,34 @@ _IDLE_SECONDS = 75
 _STOPPING_SECONDS = 30
 
 
-def listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int, flag: str = "--port") -> socket.socket:
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         listener = socket.create_server(address, family=family, backlog=2048)
     except (OSError, UnicodeError) as error:
         raise Unavailable(
-            f"Cannot listen on {host} port {port}: {error}. Choose another --host or --port."
+            f"Cannot listen on {host} port {port}: {error}. Choose another --host or {flag}."
         ) from None
     # Without it, a small answer's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 
-def server(lake: Lake, settings: Settings, *, verbose: bool, writable: bool) -> uvicorn.Server:
+def tls_context(certificate: Path, key: Path) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(certificate, key, password="")
+    except OSError as error:
+        raise ValidationError(
+            f"Cannot use {certificate} and {key} for TLS: {error.strerror}. Give a certificate "
+            "and its key in PEM, with no passphrase."
+        ) from None
+    return context
+
+
+def server(
+    lake: Lake, settings: Settings, *, verbose: bool, writable: bool, tls: ssl.SSLContext | None
+) -> uvicorn.Server:
     logging.getLogger("lakana").addHandler(ToCaller(logging.INFO))
     config = uvicorn.Config(
         application(lake, settings, writable=writable),
@@ -117,6 +133,7 @@ def server(lake: Lake, settings: Settings, *, verbose: bool, writable: bool) -> 
         access_log=False,
         lifespan="off",
         ws="none",
+        ssl_context_factory=(lambda *_: tls) if tls else None,
         server_header=False,
         timeout_keep_alive=_IDLE_SECONDS,
         timeout_graceful_shutdown=_STOPPING_SECONDS,

@@ -39,7 +39,7 @@ class Server:
         with ours, open(ours.fileno(), closefd=False) as output:
             said = "".join(itertools.takewhile(lambda line: line != "}\n", output))
         assert '"url"' in said, said + log.read_text()
-        self.url = json.loads(said + "}")["url"]
+        self.url, self.sql_url = map(json.loads(said + "}").get, ("url", "sql_url"))
         self.client = Caller(token, url=self.url)
         headers = {"Authorization": f"Bearer {token}"}
         self.http = httpx.Client(base_url=self.url, headers=headers, timeout=60, verify=False)
