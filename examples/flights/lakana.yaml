@@ -1,3 +1,4 @@
 repo: flights
 vars:
   max_wind_mph: 200
+defaults: {refresh: auto}

@@ -11,12 +11,12 @@ from lakana.builders.registry import builder_reading
 from lakana.checks.compiling import declared_check
 from lakana.compiler import options
 from lakana.compiler.config import Config
-from lakana.materializations.refreshed_table import AUTO, REFRESH, obstacle_to_refresh
 from lakana.materializations.registry import MATERIALIZATIONS, materialization_of
 from lakana.project import sql_file, text, values
 from lakana.project.document import Node
 from lakana.project.manifest import DECIDE_NO_ROWS, DECIDE_THE_ROWS, Asset, Check, Engine
 from lakana.project.problems import Problem, Report
+from lakana.refresh.setting import AUTO, REFRESH, obstacle_to_refresh
 from lakana.settings import Settings
 from lakana.sql.parse import output_names
 from lakana.sql.tokens import fold

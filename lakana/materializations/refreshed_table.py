@@ -9,12 +9,10 @@ from lakana.materializations.materialization import Build
 from lakana.materializations.table import Table
 from lakana.project import values
 from lakana.project.manifest import Asset
-from lakana.refresh.setting import AUTO, FULL, QUARANTINES, REFRESH, obstacle_to_refresh
+from lakana.refresh.setting import AUTO, FULL, QUARANTINES, REFRESH
 from lakana.results.runs import RefreshMode
 from lakana.write.batch import Batch
 from lakana.write.updates import Refresh, TableUpdate
-
-__all__ = ["AUTO", "REFRESH", "RefreshedTable", "obstacle_to_refresh"]
 
 
 class RefreshedTable(Table):

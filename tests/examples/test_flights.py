@@ -51,6 +51,21 @@ def test_a_late_correction_to_march_rebuilds_one_day_of_each_daily_table(tmp_pat
     ]
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(300)
+def test_a_new_day_reaches_the_report_incrementally(tmp_path, lake):
+    rows = after("new_day.sh", tmp_path, lake)
+    assert rows(
+        "SELECT asset, rows_written < 800 FROM system.tasks WHERE refresh_mode = 'incremental' "
+        "AND status = 'succeeded' ORDER BY asset"
+    ) == [("clean.flights", True), ("reports.airline_delays", True)]
+    assert rows("SELECT sum(flights) FROM reports.airline_delays") == [(336_776,)]
+    assert rows(
+        "SELECT arg_max(failing_rows, finished_at) FROM system.check_results "
+        "WHERE check_name = 'known_destination'"
+    ) == [(7602,)]
+
+
 @pytest.mark.timeout(300)
 def test_the_demo_finds_the_real_faults_and_stops_the_bad_load(tmp_path, lake):
     rows = after("demo.sh", tmp_path, lake)
