@@ -113,7 +113,7 @@ class Keys:
         """The most telling of several columns, if there is one: scans skip rows only by one."""
         usable = [n for n, span in enumerate(self.spans) if not span.has_null]
         best = max(usable, key=lambda n: self.spans[n].distinct, default=None)
-        if best is None or self.spans[best].distinct < _TELLING:
+        if best is None or len(self.spans) == 1 or self.spans[best].distinct < _TELLING:
             return None
         sql = f"SELECT {place(best)} FROM {by_place(self.sql, len(self.columns))}"
         return best, Keys(sql, [self.columns[best]], [self.spans[best]], self.count)

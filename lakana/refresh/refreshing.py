@@ -72,12 +72,10 @@ class _Refresher:
         root, mentions = self._planned()
         costs.require_few_files(changes.values(), inputs.rows)
         steps = partial_results.steps_to_store(root)
+        scans = [partial_results.no_rows_of(batch.session, step) for step in steps]
         earlier = extra_files.partial_results(target.state)
         files = partial_results.verified(batch.session.engine, earlier, len(steps))
-        scans = [
-            partial_results.no_rows_of(batch.session, s).only(f)
-            for s, f in zip(steps, files, strict=True)
-        ]
+        scans = [scan.only(own) for scan, own in zip(scans, files, strict=True)]
         sides = inputs.sides(before, changes)
         if existing.schema.fields != batch.columns.fields:
             existing = Scan(batch.columns, existing.files)

@@ -180,6 +180,7 @@ def test_whatever_else_decided_the_rows_means_a_full_rebuild_with_that_reason(sh
     assert outcome(shop.run("--select", "s.lost", "--full-refresh"), "s.lost")[0] == "full"
 
 
+@pytest.mark.slow
 def test_partial_results_are_cloned_and_expired_with_the_table(shop, client):
     shop.asset("s.means", MEANS).build()
     (first,) = partial_results(client, "s.means")
@@ -285,6 +286,7 @@ def test_checks_look_at_what_changed_and_a_blocked_build_advances_nothing(
     assert run() == ("succeeded", {"low": 2, "once": 0}, "once.")
 
 
+@pytest.mark.slow
 def test_many_small_refreshes_leave_few_files_and_cost_the_next_table_nothing(
     shop, client, monkeypatch
 ):
