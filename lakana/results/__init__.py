@@ -48,12 +48,14 @@ from lakana.results.maintenance import (
     MaintenanceStep,
     Verification,
 )
+from lakana.results.refresh import CheckRefresh, RefreshPlan, RefreshStep
 from lakana.results.runs import (
     CheckResult,
     LogLine,
     Metric,
     Notification,
     Outcome,
+    RefreshMode,
     RollbackOutcome,
     Run,
     RunStatus,
@@ -90,6 +92,7 @@ __all__ = [
     "ChangedColumn",
     "Changes",
     "CheckHealth",
+    "CheckRefresh",
     "CheckResult",
     "Column",
     "Deploy",
@@ -132,6 +135,9 @@ __all__ = [
     "PrincipalType",
     "ProjectVersion",
     "Reader",
+    "RefreshMode",
+    "RefreshPlan",
+    "RefreshStep",
     "Role",
     "RollbackOutcome",
     "Run",
