@@ -107,6 +107,8 @@ class Builder(ABC):
     """Whether the asset's file is deployed with the manifest, to be read in the run."""
     own_columns: ClassVar[tuple[str, ...]] = ()
     """Those that it adds to say where a row came from. A history does not track them."""
+    has_worker_access: ClassVar[bool] = False
+    """Whether it reaches beyond the lake as the worker does, so that a deploy needs DEPLOY_CODE."""
 
     def reads(self, path: str, data: bytes) -> bool:
         return layout.suffix(path) in self.suffixes
@@ -124,6 +126,10 @@ class Builder(ABC):
 
     def problems(self, reader: Reader, project: Manifest, asset: Asset) -> Iterable[Problem]:
         """What else a deploy can find, once every table whose columns it knows is bound."""
+        return ()
+
+    def secrets(self, asset: Asset) -> Iterable[tuple[str, str | None]]:
+        """The name of each secret that a build needs, with a key that it must hold."""
         return ()
 
     def logic(self, asset: Asset, read: Callable[[str], bytes | None]) -> str | None:

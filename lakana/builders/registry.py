@@ -1,6 +1,7 @@
 """Every builder. The first that reads a file, or builds an asset, is the one."""
 
 from lakana.builders.builder import Builder
+from lakana.builders.database.builder import DatabaseBuilder
 from lakana.builders.file import FileBuilder
 from lakana.builders.load.builder import LoadBuilder
 from lakana.builders.python.builder import PythonBuilder
@@ -16,6 +17,7 @@ BUILDERS: list[Builder] = [
     PythonBuilder(),
     FileBuilder(),
     LoadBuilder(),
+    DatabaseBuilder(),
 ]
 
 

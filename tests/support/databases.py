@@ -3,10 +3,13 @@
 import contextlib
 import glob
 import os
+import select
 import shutil
 import socket
+import socketserver
 import subprocess
 import tempfile
+import threading
 import time
 from pathlib import Path
 from urllib.parse import quote
@@ -116,3 +119,28 @@ class MariaDB(Server):
         flags = ("--no-defaults", "--default-character-set=utf8mb4", "-N", "-ushop")
         place = ("-h127.0.0.1", f"-P{self.port}", f"-p{PASSWORD}", "shop")
         return self._call("mariadb", *flags, *place, input=text).splitlines()
+
+
+@contextlib.contextmanager
+def cutting(port, after_bytes, act):
+    """A port that relays to that one. Once, after so many bytes, it acts and hangs up."""
+    pending = [act]
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            sent = 0
+            with socket.create_connection(("127.0.0.1", port)) as server:
+                other = {server: self.request, self.request: server}
+                while data := (ready := select.select(other, [], [])[0][0]).recv(2**16):
+                    other[ready].sendall(data)
+                    sent += len(data)
+                    if pending and sent > after_bytes:
+                        return pending.pop()()
+            return None
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as relay:
+        threading.Thread(target=relay.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield relay.server_address[1]
+        finally:
+            relay.shutdown()

@@ -27,6 +27,7 @@ class PythonBuilder(Builder):
     language = Language.PYTHON
     suffixes = ("py",)
     gives = Output.ROWS | Output.FILES
+    has_worker_access = True
     keys = {
         "engine": values.choice([Engine.DUCKDB]),
         "dialect": values.choice([Engine.DUCKDB]),
@@ -51,6 +52,9 @@ class PythonBuilder(Builder):
             _match_parameters(decorated, function, report)
         found |= {"function": function, "inputs": tuple(function.inputs.values())}
         return Definition(front, found, [decorated.code, function, file.shared_code])
+
+    def secrets(self, asset: Asset) -> list[tuple[str, None]]:
+        return [(name, None) for name in asset.function.secrets] if asset.function else []
 
     def logic(self, asset: Asset, read: Callable[[str], bytes | None]) -> str | None:
         return logic_hash(asset, read)

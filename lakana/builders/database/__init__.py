@@ -1,0 +1,1 @@
+"""Database assets: a table or a query of PostgreSQL, MySQL or SQLite."""
