@@ -57,7 +57,7 @@ def _converted(frame: Any) -> pa.RecordBatchReader:
         frame = pa.Table.from_pandas(given, preserve_index=False)
         for field, (_, column) in zip(frame.schema, given.items(), strict=True):
             if column.dtype == object and re.search(r"date32|timestamp\[", str(field.type)):
-                _require_one_kind(field, column)
+                require_one_kind(field, column)
     elif _library(type(frame)) == "polars":  # its own stream has string views
         _require_storable(frame.schema.items())
         frame = frame.to_arrow()
@@ -66,15 +66,15 @@ def _converted(frame: Any) -> pa.RecordBatchReader:
     return pa.RecordBatchReader.from_stream(frame)
 
 
-def _require_one_kind(field: pa.Field, values: Iterable[object]) -> None:
+def require_one_kind(field: pa.Field, values: Iterable[object]) -> None:
     """Arrow reads all of a column's moments as it does the first, and cuts what is left over."""
     if pa.types.is_struct(field.type):
         rows = [value for value in values if isinstance(value, dict)]
         for part in field.type:
-            _require_one_kind(part.with_name(field.name), (row.get(part.name) for row in rows))
+            require_one_kind(part.with_name(field.name), (row.get(part.name) for row in rows))
     elif pa.types.is_list(field.type):
         items = chain.from_iterable(value for value in values if isinstance(value, Iterable))
-        _require_one_kind(field.with_type(field.type.value_type), items)
+        require_one_kind(field.with_type(field.type.value_type), items)
     elif pa.types.is_date(field.type) or pa.types.is_timestamp(field.type):
         moments = (value for value in values if isinstance(value, date) and value == value)
         if len({(isinstance(m, datetime), not getattr(m, "tzinfo", None)) for m in moments}) > 1:

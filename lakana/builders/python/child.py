@@ -4,7 +4,7 @@ import importlib.util
 import os
 import sys
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -15,11 +15,6 @@ from lakana.builders.python import arguments, channel, context
 from lakana.errors import LakanaError, Unavailable, ValidationError
 
 _LIBRARIES = {"pyarrow", "duckdb", "msgspec", "yaml", "fastavro", "cachetools", "pytz"}
-_HINTS = (
-    (os.PathLike, ' For files, set output="artifact".'),
-    (list, " pyarrow.Table.from_pylist makes a table of a list of dicts."),
-    (dict, " pyarrow.table makes a table of a dict of columns."),
-)
 
 
 def main() -> NoReturn:
@@ -58,19 +53,26 @@ def _artifact(result: object) -> dict[str, Any]:
 
 
 def _table(result: object, job: dict[str, Any]) -> dict[str, Any]:
+    from lakana.builders.python import records
     from lakana.engines import frames
 
     if result is None or type(result).__module__ == "lakana.results.tables":
         return {}
-    if frames.is_frame(result):
+    if isinstance(result, Mapping) and records.are_columns(result):
+        raise ValidationError(
+            "The function returned a dict of lists. If those are columns, return "
+            "pyarrow.table(...) of it. If it is one row, put it in a list."
+        )
+    if records.is_dlt(result) or frames.is_frame(result) or isinstance(result, Mapping | list):
         result = iter([result])
     if not isinstance(result, Iterator):
-        hint = next((hint for kind, hint in _HINTS if isinstance(result, kind)), "")
+        hint = ' For files, set output="artifact".' * isinstance(result, os.PathLike)
         raise ValidationError(
             f"The function returned {_named(result)}, which is no table. "
-            f"Return or yield {frames.KINDS}.{hint}"
+            f"Return or yield dicts, {frames.KINDS}.{hint}"
         )
-    return {"parts": _saved(result, Path(job["scratch"]))}
+    parts = _saved(gathered := records.Gathering(result), Path(job["scratch"]))
+    return {"parts": parts, "has_dicts": gathered.has_dicts}
 
 
 def _saved(results: Iterable[object], folder: Path) -> list[str]:
@@ -83,14 +85,9 @@ def _saved(results: Iterable[object], folder: Path) -> list[str]:
             if not frames.is_frame(result):
                 raise ValidationError(
                     f"The function yielded {_named(result)}, which is no table. "
-                    f"Yield {frames.KINDS}."
+                    f"Yield dicts, {frames.KINDS}."
                 )
             rows = frames.as_arrow(result)
-            if schema is not None and set(rows.schema.names) != set(schema.names):
-                raise ValidationError(
-                    f"A batch has the columns {rows.schema.names}, and the one before it "
-                    f"{schema.names}. Yield the same columns each time."
-                )
             if schema is None or rows.schema != schema:
                 open_part.close()
                 schema, path = rows.schema, folder / clock.new_id()

@@ -35,10 +35,11 @@ from lakana.storage.folder import explained
 from lakana.storage.scratch import Scratch
 from lakana.tables import artifacts
 from lakana.tables.entries import ArtifactVersion
+from lakana.tables.evolution import Absent
 from lakana.tables.scan import Scan
 from lakana.tables.schema import Schema
-from lakana.write import inputs, merging
-from lakana.write.batch import Batch, conform
+from lakana.write import amending, inputs, merging, untyped
+from lakana.write.batch import Batch, WriteSpec, conform
 from lakana.write.loading import APPENDING
 from lakana.write.updates import OnConflict, Target
 
@@ -66,8 +67,26 @@ def rows(attempt: Attempt, asset: Asset, request: RowRequest) -> Iterator[Batch]
         if reads_itself:
             spec = replace(spec, on_conflict=OnConflict.REBUILD)
         given = _given(attempt, service, outcome, request.spec.added)
-        batch = conform(attempt.session, request.target, given, spec)
+        if outcome.has_dicts:
+            batch = _of_dicts(attempt, asset, request, given, spec)
+        else:
+            batch = conform(attempt.session, request.target, given, spec)
         yield replace(batch, state=_state(outcome))
+
+
+def _of_dicts(
+    attempt: Attempt, asset: Asset, request: RowRequest, rows: Plan, spec: WriteSpec
+) -> Batch:
+    """Dicts have no schema, so a key may be absent or None in all of one run's rows."""
+    session, target = attempt.session, request.target
+    empty = untyped.of_table(session, target)
+    rows, marks = untyped.as_text(session, target, rows, empty, replaces=not spec.policy)
+    spec = replace(spec, properties={**spec.properties, **marks})
+    if spec.policy and not asset.evolve_schema:
+        spec = replace(spec, policy=replace(spec.policy, absent=Absent.FILL))
+    if spec.policy and not request.window and asset.materialize != Materialize.HISTORY:
+        spec = replace(spec, policy=replace(spec.policy, untyped=empty, may_rewrite=True))
+    return amending.amended(conform(session, target, rows, spec))
 
 
 def files(attempt: Attempt, asset: Asset, target: Target) -> ArtifactVersion:
@@ -257,7 +276,7 @@ def _given(attempt: Attempt, service: Service, outcome: Outcome, added: Containe
         )
     if parts := service.written or list(map(Path, outcome.parts or ())):
         rows = inputs.from_arrow(engine, attempt.watchdog, frames.combined(parts))
-        _require_types(attempt, target, rows)
+        _require_types(attempt, target, rows, outcome.has_dicts)
         rows = _with_uuids(attempt, target, rows)
     elif outcome.parts is None:
         raise ValidationError(
@@ -276,10 +295,12 @@ def _given(attempt: Attempt, service: Service, outcome: Outcome, added: Containe
     return rows
 
 
-def _require_types(attempt: Attempt, target: Target, rows: Plan) -> None:
+def _require_types(attempt: Attempt, target: Target, rows: Plan, has_dicts: bool) -> None:
     """Staging would refuse these too, but with advice for SQL."""
     existing = {column.name.lower() for column in target.entry.columns()}
     for column in attempt.session.columns(attempt.session.use(rows)):
+        if has_dicts and column.duckdb_type == '"NULL"':
+            continue
         if '"NULL"' in column.duckdb_type and column.name.lower() not in existing:
             raise ValidationError(
                 f"The column {column.name!r} has only None or empty lists, so its type is unknown. "

@@ -38,6 +38,7 @@ class Outcome(Record, frozen=True):
     failure: str | None = None
     may_pass: bool = False
     state: str = "{}"
+    has_dicts: bool = False
 
 
 @dataclass

@@ -15,7 +15,7 @@ ENDINGS = {
     "exits": ("sys.exit(0)", "assets/s/exits.py:5: It called sys.exit(0)", 2),
     "vanishes": ("os._exit(0)", "exited with status 0 before it gave a result", 2),
     "crashes": ("import ctypes; ctypes.string_at(0)", "was ended by SIGSEGV", 2),
-    "list": ("return [{'id': 1}]", "from_pylist makes a table", 1),
+    "dict": ("return {'id': [1, 2]}", "If those are columns, return pyarrow.table", 1),
     "inexact": (f"yield {BIG}\nyield pa.table({{'id': [0.5]}})", "column 'id' is int64 in one", 1),
     "column": (f"yield from {ONE}", "is one column, not a table", 1),
     "nothing": ("pass", "returned None and wrote nothing", 1),
@@ -23,7 +23,7 @@ ENDINGS = {
     "yields_nothing": ("yield from ()", "columns are unknown", 1),
     "untyped": ("return pa.table({'id': [None]})", "with the frame's schema or dtype", 1),
     "lacks": ("import not_installed", "'not_installed'. Install it beside Lakana", 1),
-    "columns": (f"yield {ONE}\nyield {ONE}.rename_columns(['b'])", "same columns each time", 1),
+    "mixed": ("return [{'id': 1}, {'id': 'a'}]", "values of 'id' have no one type", 1),
     "types": (f"yield {ONE}\nyield pa.table({{'id': ['a']}})", "batches differ in their types", 1),
 }
 # One child stays in the process group, and one leaves it as a daemon does.
