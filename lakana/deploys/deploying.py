@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from lakana import clock, names
 from lakana.access.scope import Scope
+from lakana.builders.registry import builder_of
 from lakana.deploys import binding, describing, guarding, validation
 from lakana.errors import Conflict
 from lakana.history import deployments, events, jobs
@@ -130,8 +131,8 @@ def _digest(scope: Scope, files: ProjectFiles, project: Manifest, is_tested: boo
 
 
 def _require_rights(scope: Scope, project: Manifest) -> None:
-    """Python and outside catalogs get the worker's own access, and a bound project another's."""
-    if project.catalogs or any(asset.language == Language.PYTHON for asset in project.assets):
+    """Python, databases and catalogs get the worker's own access, and a bound project another's."""
+    if project.catalogs or any(builder_of(asset).has_worker_access for asset in project.assets):
         scope.rights.require(Action.DEPLOY_CODE)
     existing = scope.state.get(DEPLOYMENTS, names.key(project.repository))
     if existing and existing.run_as:

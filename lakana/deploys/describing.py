@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from lakana import names
 from lakana.access import secrets
 from lakana.access.scope import Scope
+from lakana.builders.registry import builder_of
 from lakana.checks import circles
 from lakana.deploys import changes, consequences, guarding
 from lakana.errors import LakanaError
@@ -150,8 +151,8 @@ def _secrets_of(project: Manifest) -> Iterator[tuple[str, str, str | None]]:
     if project.openlineage:
         yield "No OpenLineage event can be sent.", project.openlineage, "url"
     for asset in project.assets:
-        for name in asset.function.secrets if asset.function else ():
-            yield f"{asset.name} cannot be built.", name, None
+        for name, key in builder_of(asset).secrets(asset):
+            yield f"{asset.name} cannot be built.", name, key
     for name, catalog in project.catalogs.items():
         if catalog.secret:
             yield f"The catalog {name} cannot be reached.", catalog.secret, None
