@@ -14,6 +14,7 @@ from lakana.sql.quoting import identifier, text
 
 if TYPE_CHECKING:
     import fastexcel
+    import pyarrow as pa
 
 _ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?"}
 _TIME_ALONE, _MIDNIGHT = r"^1899-12-31 (\d\d:\d\d:[\d.]+)$", r"^(\d{4}-\d\d-\d\d) 00:00:00$"
@@ -44,6 +45,7 @@ def as_csv(
                     f"--null '{shown}'.",
                     error.position[0] + 1,
                 )
+        _refuse_durations(book, sheet, file, texts)
         # As text a number has only nine decimals, and only a number reads as a boolean.
         numbers = cells("float").to_arrow()
         flags = cells("boolean").to_arrow() if options.decimal == "," else numbers
@@ -82,6 +84,22 @@ def _chosen(book: "fastexcel.ExcelReader", file: File, wanted: str | None) -> st
         listed = ", ".join(map(repr, sheets))
         raise file.refusal(f"the workbook {cause}. Name one of {listed} with --sheet.")
     return found[0]
+
+
+def _refuse_durations(
+    book: "fastexcel.ExcelReader", sheet: str, file: File, texts: "pa.RecordBatch"
+) -> None:
+    """As text, one of a day or more would pass for a date in 1900."""
+    import pyarrow as pa
+    from pyarrow import compute
+
+    for place, column in enumerate(texts.columns):
+        row = compute.index(compute.starts_with(column, "1900-"), True).as_py()
+        if row < 0:
+            continue
+        cells = book.load_sheet(sheet, header_row=None, skip_rows=row, n_rows=1).to_arrow()
+        if pa.types.is_duration(cells.schema.types[place]):
+            raise file.refusal("a cell is a duration. Format its column as numbers.", row + 1)
 
 
 def _spelled(place: int, decimal: str | None) -> str:

@@ -1,7 +1,7 @@
 """Excel workbooks, loaded by hand."""
 
 import zipfile
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 import openpyxl
@@ -63,6 +63,7 @@ def test_flags_choose_the_sheet_and_read_its_text(client, cli):
     [
         ({"A": [["x"]], "B": [["y"]]}, {}, "t.xlsx: .*several sheets. Name one of 'A', 'B'"),
         ({"A": [["x"]]}, {"sheet": "C"}, "no sheet 'C'. Name one of 'A'"),
+        ({"A": [[], ["x", "y"], [1, timedelta(hours=30)]]}, {}, "t.xlsx:3: a cell is a duration"),
         ({"A": []}, {}, "the sheet 'A' is empty"),
         ({"A": [[], ["x"], [1], ["#DIV/0!"]]}, {}, "t.xlsx:4: a cell has the error #DIV/0!"),
         ({"A": [["x"], [1], ["#N/A"]]}, {}, "t.xlsx:3: a cell has the error #N/A"),
