@@ -1,8 +1,11 @@
 """`client.jobs`: the jobs of the deployed projects, and whom they act as."""
 
+from msgspec.structs import replace
+
 from lakana.client.operation import IN_ENVIRONMENT, operation
-from lakana.client.runs import Progress, Starter
+from lakana.client.runs import Progress, Runs, Starter
 from lakana.deploys import describing, run_principals
+from lakana.history.triggers import AlreadyStarted
 from lakana.results.access import Action
 from lakana.results.deploys import Deployment
 from lakana.results.jobs import Job, NotifyTest
@@ -32,11 +35,15 @@ class Jobs(Starter):
         repository: str | None = None,
         wait: bool = True,
         progress: Progress | None = None,
+        key: str | None = None,
     ) -> Run:
-        """Run the job now, paused or not, as the project's run principal if it has one."""
+        """Run the job now, paused or not, as the project's run principal if it has one.
+
+        A `key` that the job has been given before starts nothing, and gives that run again.
+        """
         project = self._connection.repository(repository, environment)
         return self._follow(
-            environment, lambda jobs: jobs._run(environment, name, project), wait, progress
+            environment, lambda jobs: jobs._run(environment, name, project, key), wait, progress
         )
 
     def pause(self, environment: str | None, name: str, *, repository: str | None = None) -> Job:
@@ -67,14 +74,27 @@ class Jobs(Starter):
         return self._set_run_as(environment, principal, create, project)
 
     @operation("POST", JOB + "/run")
-    def _run(self, environment: str | None, name: str, repository: str | None = None) -> Run:
-        """Queue a run of the job."""
+    def _run(
+        self,
+        environment: str | None,
+        name: str,
+        repository: str | None = None,
+        key: str | None = None,
+    ) -> Run:
+        """Queue a run of the job, unless it has one with that key."""
         scope = self._scope(environment)
         scope.rights.require(Action.RUN)
         deployment, job = jobs.find(scope, name, repository)
         if deployment.run_as:
             scope.rights.require(Action.ACT_AS)
-        return self._submit(scope, requests.of_job(scope, deployment, job))
+        if key is not None and (started := jobs.run_with_key(scope, deployment, job, key)):
+            return Runs(self._connection, self._transport).get(environment, started)
+        try:
+            return self._submit(
+                scope, replace(requests.of_job(scope, deployment, job), run_key=key)
+            )
+        except AlreadyStarted as other:
+            return Runs(self._connection, self._transport).get(environment, other.run_id)
 
     @operation("POST", JOB + "/pause")
     def _pause(self, environment: str | None, name: str, repository: str | None = None) -> Job:

@@ -161,6 +161,16 @@ class Runs(Starter):
         """A run with its tasks and check results. The id may be a unique prefix, or `last`."""
         return _described(self._connection.scope(environment), run_id)
 
+    def wait(self, environment: str | None, run_id: str, *, timeout: float | None = None) -> Run:
+        """The run once it has ended. Giving up, after `timeout` seconds, leaves it as it is."""
+        began, run = time.monotonic(), self.get(environment, run_id)
+        while not run.status.is_final:
+            if timeout is not None and time.monotonic() - began >= timeout:
+                raise Conflict(f"The run {run.id} is still {run.status}. Wait again, or cancel it.")
+            time.sleep(_POLL_SECONDS)
+            run = self.get(environment, run.id)
+        return run
+
     @operation("GET", IN_ENVIRONMENT + "/runs")
     def list(
         self,

@@ -66,11 +66,22 @@ def _notify(node: Node, report: Report) -> Notify | None:
     return Notify(**found) if "webhook" in found else None
 
 
+_WHEN = {"changed": values.list_of(values.table_name)}
+
+
+@values.shaped(values.object_of(_WHEN))
+def _when(node: Node, report: Report) -> tuple[str, ...] | None:
+    if not (changed := node.get("changed")) or not changed.value:
+        raise values.wrong(node, "Write it like {changed: [raw.orders]}.")
+    return values.fields(node, _WHEN, report).get("changed")
+
+
 def _readers(assets: Sequence[str], report: Report) -> dict[str, values.Reader]:
     return {
         "select": partial(_selection, assets=assets, report=report),
         "exclude": partial(_selection, assets=assets, report=report),
         "schedule": partial(_schedule, report=report),
+        "when": partial(_when, report=report),
         "notify": partial(_notify, report=report),
         "expect_within": values.positive_duration,
         "heartbeat": values.secret_name,
@@ -102,6 +113,7 @@ def _job(name: str, node: Node, assets: Sequence[str], report: Report) -> Job | 
             "expect_within needs a schedule and notify. Give the job both or, where an "
             "environment takes one away, set expect_within to null too.",
         )
+    found["when_changed"] = found.pop("when", ())
     return Job(name, **found) if "select" in found else None
 
 

@@ -18,7 +18,7 @@ from lakana.lake.state import Transaction
 from lakana.project import graph, problems, text
 from lakana.project.files import ProjectFiles
 from lakana.project.layout import CONFIG
-from lakana.project.manifest import Language, Manifest
+from lakana.project.manifest import Manifest
 from lakana.results.access import Action
 from lakana.results.deploys import Deploy
 from lakana.tables import entries

@@ -121,7 +121,7 @@ def how_to_bind(scope: Scope, repository: str) -> str:
 def _unbound(
     scope: Scope, project: Manifest, existing: deployments.Deployment | None
 ) -> Iterator[str]:
-    scheduled = [job.name for job in project.jobs if job.schedule]
+    scheduled = [job.name for job in project.jobs if job.schedule or job.when_changed]
     if scheduled and not (existing and existing.run_as):
         yield (
             f"No schedule fires ({', '.join(scheduled)}), since {project.repository} has no run "

@@ -76,6 +76,7 @@ def _of_catalogs(project: Manifest) -> Iterator[Problem]:
 
 def inputs_of(project: Manifest) -> Iterator[tuple[str, int, str]]:
     """The file, line and name of each mention of a table."""
+    yield from ((CONFIG, 1, name) for job in project.jobs for name in job.when_changed)
     for asset in project.assets:
         if asset.query is None:
             yield from ((asset.path, 1, name) for name in asset.inputs)

@@ -5,6 +5,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from lakana import names
+from lakana.history import triggers
 from lakana.history.deployments import DEPLOYMENTS, Deployment
 from lakana.lake.state import Keyspace, State, Transaction
 from lakana.project.manifest import Job
@@ -46,6 +47,7 @@ def put_deployment(transaction: Transaction, after: Deployment, now: datetime) -
     """A schedule that comes into force starts from now. One that stays keeps what it has missed."""
     before = transaction.state.get(DEPLOYMENTS, names.key(after.repository))
     transaction.put(DEPLOYMENTS, names.key(after.repository), after)
+    triggers.deployed(transaction, before, after)
     for job in after.jobs:
         earlier = named(before.jobs, job.name) if before else None
         known = changed = entry(transaction.state, after.repository, job.name)

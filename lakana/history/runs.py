@@ -1,6 +1,6 @@
 """Active runs as the log holds them, and their rows. A run that ends leaves only its rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -70,7 +70,8 @@ class RunEntry(Stored, frozen=True):
     scheduled_for: datetime | None = None
     missed: int = 0
     started_at: datetime | None = None
-    """Once set, this is its project's one active run."""
+    """Once set, no other run of its project that overlaps it can start."""
+    run_key: str | None = None
 
     @property
     def clock(self) -> datetime:
@@ -147,10 +148,24 @@ def task_of(state: State, run: RunEntry, step: Step) -> TaskEntry:
 
 
 def blocker(state: State, run: RunEntry) -> RunEntry | None:
-    """The other run of the same project that is active, if there is one."""
+    """An active run of the same project, where one of the two builds a table of the other."""
     project = names.key(run.repository)
-    others = (other for other in state.all(RUNS) if other.id != run.id and other.started_at)
-    return next((other for other in others if names.key(other.repository) == project), None)
+    for other in state.all(RUNS):
+        is_rival = (
+            other.id != run.id and other.started_at and names.key(other.repository) == project
+        )
+        if is_rival and (touches(other, _built(run)) or touches(run, _built(other))):
+            return other
+    return None
+
+
+def touches(run: RunEntry, tables: Iterable[str]) -> bool:
+    """Whether the run has a task for one of the tables."""
+    return not {names.key(step.asset) for step in run.steps}.isdisjoint(map(names.key, tables))
+
+
+def _built(run: RunEntry) -> Iterator[str]:
+    return (step.asset for step in run.steps if step.kind is TaskKind.ASSET)
 
 
 def run_row(run: RunEntry, status: RunStatus, **more: object) -> dict[str, object]:

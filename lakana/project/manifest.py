@@ -193,6 +193,7 @@ class Job(_Part, frozen=True):
     expect_within: float | None = None
     heartbeat: str | None = None
     """The secret whose address is called after each success."""
+    when_changed: tuple[str, ...] = ()
 
 
 class OutsideCatalog(_Part, frozen=True):

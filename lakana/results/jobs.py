@@ -14,6 +14,7 @@ class JobState(StrEnum):
     WAITING = "waiting"
     NO_RUN_PRINCIPAL = "no_run_principal"
     RUN_PRINCIPAL_UNUSABLE = "run_principal_unusable"
+    ON_CHANGE = "on_change"
 
 
 class Job(Record, frozen=True):

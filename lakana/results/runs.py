@@ -23,6 +23,7 @@ class Trigger(StrEnum):
     SCHEDULE = "schedule"
     CHECK = "check"
     LIBRARY = "library"
+    CHANGE = "change"
     WRITE = "write"
 
 

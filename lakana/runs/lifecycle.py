@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from lakana import clock, names
 from lakana.errors import Conflict
-from lakana.history import events, jobs, notifications, runs
+from lakana.history import events, jobs, notifications, runs, triggers
 from lakana.history.deployments import DEPLOYMENTS
 from lakana.history.events import Event
 from lakana.history.notifications import NotificationEntry, Occasion
@@ -39,6 +39,7 @@ def create(transaction: Transaction, run: RunEntry, lease_seconds: float | None 
             raise Conflict(f"The run {old} has just been resumed. See `lakana runs list`.")
         transaction.put(RESUMED, "", (*resumed, old)[-_RESUMES_REMEMBERED:])
     if run.job:
+        triggers.run_created(transaction, run, run.job)
         _job_run_created(transaction, run, run.job)
     transaction.put(RUNS, run.id, run)
     if lease_seconds:
@@ -72,7 +73,7 @@ def take(
     pins: Sequence[Pin],
     own: Claim | None = None,
 ) -> Claim | None:
-    """Make the run its project's active one, under a new epoch. None if it cannot be had now."""
+    """Make the run active, under a new epoch. None if it cannot be had now."""
     state = transaction.state
     run, lease = state.get(RUNS, run_id), state.get(LEASES, run_id)
     if own:

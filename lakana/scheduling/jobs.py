@@ -8,15 +8,17 @@ from msgspec.structs import replace
 from lakana import clock, names
 from lakana.access.scope import Scope
 from lakana.deploys import describing
-from lakana.errors import Conflict, LakanaError
+from lakana.errors import Conflict, LakanaError, ValidationError
 from lakana.history import deployments, events, jobs
 from lakana.history.deployments import DEPLOYMENTS, Deployment
 from lakana.history.events import Event
 from lakana.history.notifications import NotificationEntry, Occasion
 from lakana.history.runs import RUNS
+from lakana.inspect import runs
 from lakana.lake.state import Transaction
 from lakana.project import cron
 from lakana.project.manifest import Job
+from lakana.query import history
 from lakana.results import jobs as results
 from lakana.results.jobs import JobState, NotifyTest
 from lakana.results.runs import RunStatus, Trigger
@@ -69,6 +71,16 @@ def described(scope: Scope, deployment: Deployment, job: Job) -> results.Job:
     )
 
 
+def run_with_key(scope: Scope, deployment: Deployment, job: Job, key: str) -> str | None:
+    if not (0 < len(key) <= names.MAX_LENGTH and key.isprintable()):
+        raise ValidationError(
+            f"A key is 1 to {names.MAX_LENGTH} printable characters. Use such a one."
+        )
+    with history.opened(scope) as past:
+        found = runs.summaries(past, 1, repository=deployment.repository, job=job.name, run_key=key)
+    return found[0].id if found else None
+
+
 def set_paused(scope: Scope, deployment: Deployment, job: Job, *, paused: bool) -> None:
     """The times of a pause are not made up for."""
 
@@ -114,7 +126,7 @@ def _existing(
 ) -> tuple[JobState, str | None]:
     if jobs.entry(scope.state, deployment.repository, job.name).paused:
         return JobState.PAUSED, None
-    if not job.schedule:
+    if not (job.schedule or job.when_changed):
         return JobState.MANUAL, None
     if not deployment.run_as:
         mend = describing.how_to_bind(scope, deployment.repository)
@@ -123,9 +135,11 @@ def _existing(
         requests.as_principal(scope, deployment.run_as)
     except LakanaError as error:
         return JobState.RUN_PRINCIPAL_UNUSABLE, str(error)
+    if not job.schedule:
+        return JobState.ON_CHANGE, None
     if not (due := schedules.pending(scope.state, deployment, job, now)):
         return JobState.SCHEDULED, None
     since = f"Due since {due.since:%Y-%m-%d %H:%M} UTC"
-    if schedules.must_wait(scope.state, due):
+    if schedules.must_wait(scope.environment, scope.state, deployment, job):
         return JobState.WAITING, f"{since}, and waits for another run to end."
     return JobState.SCHEDULED, f"{since}. The next `lakana worker` starts it."

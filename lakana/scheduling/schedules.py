@@ -3,6 +3,7 @@
 import functools
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
@@ -10,14 +11,15 @@ from msgspec.structs import replace
 from lakana import clock, durations, names, storage
 from lakana.access.scope import Scope
 from lakana.errors import LakanaError, Unavailable
-from lakana.history import events, jobs, notifications
+from lakana.history import deployments, events, jobs, notifications, runs
 from lakana.history.deployments import DEPLOYMENTS, Deployment
 from lakana.history.events import Event
 from lakana.history.jobs import JobEntry
 from lakana.history.notifications import NotificationEntry, Occasion
 from lakana.history.runs import RUNS, RunEntry
+from lakana.lake.lake import Environment
 from lakana.lake.state import State, Transaction
-from lakana.project import cron
+from lakana.project import cron, graph
 from lakana.project.manifest import Job, Schedule
 from lakana.records import Record
 from lakana.results.runs import RunStatus, Trigger
@@ -42,21 +44,29 @@ def pending(state: State, deployment: Deployment, job: Job, now: datetime) -> Du
     return Due(deployment, job, job.schedule, since) if since <= now else None
 
 
-def must_wait(state: State, due: Due) -> bool:
+def must_wait(environment: Environment, state: State, deployment: Deployment, job: Job) -> bool:
     """A time waits as a cursor that has not moved, not as a queued run, so later ones merge."""
-    project = names.key(due.deployment.repository)
-    return any(
-        run.started_at or run.scheduled_for or run.job == due.job.name
-        for run in state.all(RUNS)
-        if names.key(run.repository) == project
-    )
+    project = names.key(deployment.repository)
+    own = [run for run in state.all(RUNS) if names.key(run.repository) == project]
+    if any(run.job == job.name for run in own):
+        return True
+    if not (ahead := [run for run in own if run.started_at or run.scheduled_for]):
+        return False
+    manifest = deployments.load_version(environment, deployment.version_id).manifest
+    around = {"upstream": job.upstream, "downstream": job.downstream}
+    with suppress(LakanaError):  # which its start will report
+        tables = graph.select(manifest, job.select, job.exclude, **around)
+        return any(runs.touches(run, tables) for run in ahead)
+    return False
 
 
-def next_due(state: State, repository: str, now: datetime) -> Due | None:
+def next_due(environment: Environment, state: State, repository: str, now: datetime) -> Due | None:
     """The project's job that has waited longest, so that a frequent one starves no other."""
     deployment = state.get(DEPLOYMENTS, names.key(repository))
     found = [pending(state, deployment, job, now) for job in deployment.jobs] if deployment else []
-    ready = (due for due in found if due and not must_wait(state, due))
+    ready = (
+        due for due in found if due and not must_wait(environment, state, due.deployment, due.job)
+    )
     return min(ready, key=lambda due: due.since, default=None)
 
 
@@ -113,7 +123,7 @@ def fire(scope: Scope, due: Due, now: datetime) -> RunEntry | None:
         reason = str(error)
 
     def decide(transaction: Transaction) -> bool:
-        if next_due(transaction.state, deployment.repository, time) != due:
+        if next_due(scope.environment, transaction.state, deployment.repository, time) != due:
             return False
         if run:
             lifecycle.create(transaction, run)

@@ -27,11 +27,12 @@ from lakana.lake.log import Log
 from lakana.maintenance import reads, retention, texts
 from lakana.results.jobs import Work
 from lakana.runs import lifecycle
-from lakana.scheduling import delivery, schedules
+from lakana.scheduling import changes, delivery, schedules
 from lakana.settings import Settings
 
 RUNS_AT_ONCE = 4
 _LOOK_SECONDS, _TIDY_SECONDS, _PARTING_SECONDS, _REPEAT_SECONDS = 1.0, 30.0, 30.0, 300.0
+_LIST_SECONDS = 5.0
 _logger = logging.getLogger("lakana")
 
 
@@ -56,6 +57,7 @@ class Worker:
         self._tried: set[str] = set()
         """What a worker that runs once has had its turn at. Retries are for a later one."""
         self._tidy_at = 0.0
+        self._list_at: dict[str, float] = {}
         self._said: dict[str, float] = {}
         self._done: Counter[str] = Counter()
         self._written: set[Log] = set()
@@ -90,6 +92,7 @@ class Worker:
             with self._contained(environment.name):
                 environment.log.refresh()
                 self._fire(environment)
+                self._watch(environment)
                 self._notify(environment)
                 state, now = environment.log.state, clock.now()
                 free += [
@@ -120,9 +123,29 @@ class Worker:
             environment.log.commit(partial(schedules.report_overdue, now=until))
         for project in (each.repository for each in environment.log.state.all(DEPLOYMENTS)):
             with self._contained(f"{environment.name}, project {project}"):
-                while due := schedules.next_due(environment.log.state, project, until):
+                while due := schedules.next_due(environment, environment.log.state, project, until):
                     if schedules.fire(self._scope_of(environment), due, clock.now()):
                         self._count("runs_scheduled", environment)
+
+    def _watch(self, environment: Environment) -> None:
+        """Listing a landing folder takes at most a twentieth of the time, however large it is."""
+        for deployment in environment.log.state.all(DEPLOYMENTS):
+            for job in (job for job in deployment.jobs if job.when_changed):
+                place = f"{environment.name}, job {job.name} of {deployment.repository}"
+                with self._contained(place):
+                    state, began = environment.log.state, time.monotonic()
+                    if place in self._tried or not changes.may_fire(
+                        environment, state, deployment, job
+                    ):
+                        continue
+                    if lists := began >= self._list_at.get(place, began):
+                        self._list_at[place] = began + _LIST_SECONDS
+                    if changes.fire(
+                        self._scope_of(environment), deployment, job, lists_files=lists
+                    ):
+                        self._count("runs_scheduled", environment)
+                        self._tried.update([place] if self._once else ())
+                    self._list_at[place] += 20 * (time.monotonic() - began) * lists
 
     def _notify(self, environment: Environment) -> None:
         """Each webhook gets its notifications in order, and a slow one delays no other."""

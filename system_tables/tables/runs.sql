@@ -5,7 +5,7 @@ CREATE TABLE runs (
     project_version_id VARCHAR,  -- The deployed version that ran. NULL for an audit by the library.
     commit_sha VARCHAR,          -- The version's git commit. NULL for a working tree.
     status VARCHAR,              -- queued, running, succeeded, failed or cancelled.
-    trigger VARCHAR,             -- manual, schedule, check (`check run`), library or write.
+    trigger VARCHAR,             -- manual, schedule, change, check (`check run`), library or write.
     job VARCHAR,                 -- The job that it is a run of.
     triggered_by VARCHAR,        -- Who started it.
     run_as VARCHAR,              -- Whose rights it had.
@@ -23,5 +23,6 @@ CREATE TABLE runs (
     window_end VARCHAR,          -- Its --end, as given.
     as_of TIMESTAMPTZ,           -- Its --as-of, which stood in for the clock.
     verify_refresh BOOLEAN,      -- Whether each refresh was compared with a full build.
-    reuse VARCHAR                -- The environment that --reuse named.
+    reuse VARCHAR,               -- The environment that --reuse named.
+    run_key VARCHAR              -- Its --key, for which no second run of its job starts.
 );

@@ -101,7 +101,7 @@ def test_times_during_an_active_run_wait_and_merge(deploy, at, cli, client, proj
         "x.stuck", "SELECT sum(range) AS n FROM range(1000000000000)", timeout=0.1, retry_delay=600
     )
     deploy(hourly={**HOURLY, "schedule": {"cron": "* * * * *"}})
-    stuck = client.runs.start(None, select="x.stuck", wait=False)
+    stuck = client.runs.start(None, select=["x.stuck", "s.t"], wait=False)
     assert at("10:30:01") == []
     assert at("10:31") == at("10:33") == []
     assert cli.json("job", "list")[0].state == "waiting"

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import structs
 
 from lakana import clock, names, storage
+from lakana.access.scope import Scope
 from lakana.attempts import Attempt
 from lakana.builders.builder import NoNewRows, RowRequest, UnknownColumns
 from lakana.builders.load import changes, settings
@@ -20,10 +21,11 @@ from lakana.builders.load.settings import LoadSettings, OnBadFile, OnChanged
 from lakana.errors import Conflict, PermissionDenied
 from lakana.external import landing
 from lakana.external.landing import Landing
-from lakana.project.manifest import Asset, Materialize
+from lakana.project import text
+from lakana.project.manifest import Asset, Manifest, Materialize
 from lakana.storage import patience
 from lakana.storage.folder import explained
-from lakana.tables import loaded_files
+from lakana.tables import entries, loaded_files, windows
 from lakana.tables.evolution import Absent, SchemaChangePolicy
 from lakana.tables.loaded_files import COLUMN, LoadedFile, Status
 from lakana.tables.schema import Schema
@@ -43,7 +45,7 @@ def rows(attempt: Attempt, asset: Asset, request: RowRequest) -> Iterator[Batch]
     own, target, session = settings.of(asset), request.target, attempt.session
     spec, record = _continuing(attempt, asset, request)
     found = landing.listed(attempt.scope, attempt.execution.manifest.sources, own.pattern)
-    stamps = stamps_of(found, record, own)
+    stamps = _stamps(found, record, own)
     folder = session.engine.scratch / clock.new_id()
     try:
         copies, digests = _fetched(attempt, found, changes.unseen(stamps, record), folder)
@@ -83,7 +85,16 @@ def rows(attempt: Attempt, asset: Asset, request: RowRequest) -> Iterator[Batch]
     yield batch
 
 
-def stamps_of(found: Landing, record: Record, own: LoadSettings) -> dict[str, str]:
+def waiting(scope: Scope, project: Manifest, asset: Asset) -> str:
+    """A hash of the files that a build would open, or nothing if there are none."""
+    own, entry = settings.of(asset), entries.lookup(scope.state, asset.name)
+    record = entry and loaded_files.record_in(windows.published_state(entry), entry.id)
+    stamps = _stamps(landing.listed(scope, project.sources, own.pattern), record or {}, own)
+    unseen = [(path, stamps[path]) for path in changes.unseen(stamps, record or {})]
+    return text.fingerprint(unseen) if unseen else ""
+
+
+def _stamps(found: Landing, record: Record, own: LoadSettings) -> dict[str, str]:
     """By path. A skipped file also counts as changed when the asset's settings have."""
     stamps = {path: file.stamp for path, file in found.files.items()}
     for path in (path for path, file in record.items() if file.status is Status.SKIPPED):

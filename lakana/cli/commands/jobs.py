@@ -43,12 +43,20 @@ def _schedule(job: Job) -> str | None:
 
 
 @app.command()
-def run(call: Invocation, name: str, repo: Repo = None, no_wait: NoWait = False) -> None:
+def run(
+    call: Invocation,
+    name: str,
+    repo: Repo = None,
+    no_wait: NoWait = False,
+    key: Annotated[
+        str | None, valued("TEXT", "Start at most one run for this key, and show that run again.")
+    ] = None,
+) -> None:
     """Run a job now.
 
     It acts as the project's run principal if there is one, and then you need ACT_AS.
     """
-    progress.follow(call, call.client.jobs.run, name, repository=repo, wait=not no_wait)
+    progress.follow(call, call.client.jobs.run, name, repository=repo, wait=not no_wait, key=key)
 
 
 @app.command()

@@ -4,11 +4,11 @@ import time
 from collections import Counter
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from lakana.cli import layout, progress, summary, terminal
-from lakana.cli.invocation import Invocation
-from lakana.cli.options import Limit, NoWait, RunId, valued
+from lakana.cli.invocation import FAILED, Invocation
+from lakana.cli.options import Limit, NoWait, RunId, valued, whole
 from lakana.cli.tree import App
 from lakana.results.runs import LogLine, Run, RunStatus
 
@@ -67,6 +67,22 @@ def show(call: Invocation, run_id: RunId) -> None:
         summary.show(call, run)
 
     call.show(call.client.runs.get(call.environment, run_id), for_people)
+
+
+@app.command()
+def wait(
+    call: Invocation,
+    run_id: RunId,
+    timeout: Annotated[int | None, whole("Give up after this many seconds.", 0)] = None,
+) -> None:
+    """Wait for a run to end, and exit with its status.
+
+    Giving up leaves the run as it is. RUN is a run's id, the start of one, or `last`.
+    """
+    run = call.client.runs.wait(call.environment, run_id, timeout=timeout)
+    call.show(run, lambda run: summary.show(call, run))
+    if run.status is not RunStatus.SUCCEEDED:
+        raise Exit(FAILED)
 
 
 @app.command()

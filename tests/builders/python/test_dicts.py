@@ -21,7 +21,9 @@ def test_dicts_and_differing_batches_make_one_table(project):
     python(project, "s.t", body, "run", materialize="incremental", incremental_key="id")
     succeeded(project.build())
     succeeded(project.build())
-    assert project.rows("SELECT id, who.name, who.age, tags, later, gone, n FROM s.t ORDER BY 1") == [
+    assert project.rows(
+        "SELECT id, who.name, who.age, tags, later, gone, n FROM s.t ORDER BY 1"
+    ) == [
         (1, "a", None, [], None, True, None),
         (2, "a", None, [], None, True, None),
         (3, None, None, None, None, None, 1),
