@@ -6,7 +6,8 @@ LOCKED := --constraints requirements.lock
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 CODE := lakana system_tables tests examples
 
-.PHONY: install test test-slow test-spark test-peers test-engines test-databases databases sql-tools lint format demo bench lock
+.PHONY: install test test-slow test-spark test-peers test-engines test-databases databases sql-tools lint format demo demo-ingestion \
+	bench lock
 
 install: .venv/.installed
 	@$(BIN)/python -m compileall -q lakana system_tables
@@ -58,7 +59,10 @@ format: install
 demo: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" bash examples/flights/demo.sh
 
-bench: install
+demo-ingestion: install databases
+	$(BIN)/python examples/ingestion/demo.py
+
+bench: install databases
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 # Keeps the versions that still fit; ARGS=--upgrade moves them all.

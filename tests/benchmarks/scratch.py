@@ -16,6 +16,7 @@ _REQUIREMENTS = {
     "dbt": ("dbt-core<1.12", "dbt-duckdb", "duckdb"),
     "sqlmesh": ("sqlmesh", "duckdb"),
     "pyiceberg": (f"pyiceberg=={importlib.metadata.version('pyiceberg')}", "pyarrow", "sqlalchemy"),
+    "dlt": ("dlt", "sqlalchemy", "connectorx", "psycopg2-binary", "pyarrow", "pandas"),
     "tpchgen": ("tpchgen-cli",),
     "typer": ("typer",),
 }
