@@ -86,11 +86,12 @@ lock: | $(BIN)/uv
 		duckdb==1.5.5 $(foreach name,iceberg avro httpfs,duckdb-extension-$(name)==1.5.5)
 	@touch $@
 
-# Superset does not start with the latest flask-caching.
+# Superset does not start with the latest flask-caching, and needs cachetools without saying so.
 .venv/superset/.installed: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
 	$(BIN)/uv pip install --quiet --system-certs --python $(@D)/bin/python \
-		apache-superset==6.1.0 psycopg2-binary==2.9.13 flask-caching==2.3.1 cachelib==0.13.0
+		apache-superset==6.1.0 psycopg2-binary==2.9.13 flask-caching==2.3.1 cachelib==0.13.0 \
+		cachetools==8.0.5
 	@touch $@
 
 $(BIN)/uv:

@@ -15,7 +15,7 @@ from lakana.sql.query import Comparison, Query
 from lakana.tables import pruning
 from lakana.tables.scan import Scan
 
-_MAY_RAISE = re.compile(r"\berror\b", re.IGNORECASE)
+_MAY_RAISE = re.compile(r"\b(error|assert_true)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

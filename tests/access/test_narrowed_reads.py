@@ -83,3 +83,9 @@ def test_a_hidden_value_decides_nothing_that_the_caller_can_see(client, ana):
         assert rows(ana, probe) == []
         assert rows(ana, f"SELECT id FROM raw.p WHERE pay >= {guess}") == []
     assert rows(ana, "SELECT id FROM raw.p")[0] is QueryFailed
+
+
+@pytest.mark.parametrize("more", ["random() < 2", "if(id > 0, true, error('no id'))"])
+def test_a_volatile_filter_holds_under_a_condition_too(client, ana, more):
+    client.policies.create_filter("dev", "raw.p", f"region = 'EU' AND {more}", principal="ana")
+    assert rows(ana, "SELECT id FROM raw.p WHERE id < 3") == [(1,)]

@@ -21,6 +21,12 @@ _TYPES = {
     "regclass": "BIGINT",
 }
 _RENAMED = {"json_build_object": "json_object", "json_build_array": "json_array"}
+_ISO_CALLS: dict[tuple[str, ...], str] = {
+    ("to_date", "(", ",", "'yyyy-mm-dd'", ")"): "DATE",
+    ("to_timestamp", "(", ",", "'yyyy-mm-dd hh24:mi:ss'", ")"): "TIMESTAMPTZ",
+    ("to_timestamp", "(", ",", "'yyyy-mm-dd hh24:mi:ss.us'", ")"): "TIMESTAMPTZ",
+}
+"""Without their first argument. Dashboards write times so, and as casts they skip files."""
 _BARE_LISTS = frozenset({"unnest", "generate_series"})
 
 
@@ -54,6 +60,8 @@ def translated(text: str, catalog: Catalog) -> tuple[str, set[str]]:
             put(at, at, _RENAMED[word])
         elif words[at : at + 3] == ["pg_get_keywords", "(", ")"]:
             put(at, at + 2, word)
+        elif kind := _ISO_CALLS.get((word, after, *words[at + 3 : at + 6])):
+            put(at, at + 5, f"CAST({written(at + 2)} AS {kind})")
         elif word == "operator" and after == "(" and words[at + 3] == ")":
             put(at, at + 3, f" {words[at + 2]} ")
         elif word == "collate" and after in ("default", '"default"'):

@@ -115,5 +115,10 @@ def test_values_that_python_lacks_have_postgresqls_text(db):
 def test_values_that_a_driver_writes_into_the_text_mean_the_same(db):
     sql = r"SELECT '\x00ff'::bytea, '{1,2}'::int[], 'b c' = ANY('{a,\"b c\"}')".replace('\\"', '"')
     assert db.execute(sql).fetchone() == (b"\0\xff", [1, 2], True)
+    times = (
+        "day >= TO_DATE('2026-01-05', 'YYYY-MM-DD') AND "
+        "day < TO_TIMESTAMP('2026-01-05 00:00:00.000001', 'YYYY-MM-DD HH24:MI:SS.US')"
+    )
+    assert db.execute(f"SELECT id FROM raw.orders WHERE {times}").fetchall() == [(4,)]
     found = db.execute("SELECT id FROM raw.orders WHERE item = ANY(%s)", [["item 2", "x"]])
     assert found.fetchall() == [(2,)]
