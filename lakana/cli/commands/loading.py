@@ -1,4 +1,4 @@
-"""The `lakana table` commands that bring data in."""
+"""The `lakana table` commands that bring data in under a name."""
 
 import os
 import re
@@ -105,3 +105,13 @@ def create_external(
     )
     columns = names.counted(len(written.columns), "column")
     report_write(call, written, f"Registered {written.name}, with {columns}.")
+
+
+@app.command()
+def rename(call: Invocation, old: str, new: str, no_checks: NoChecks = False) -> None:
+    """Give a table another name.
+
+    It keeps its snapshots, grants, policies and history, and its quarantine table goes with it.
+    """
+    written = call.client.tables.rename(call.environment, old, new, no_checks=no_checks)
+    report_write(call, written, f"Renamed {old} to {written.name}.")
