@@ -1,16 +1,19 @@
 """What a task's attempt works with: the run that it is part of, and what it gathers on the way."""
 
+import hashlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from lakana import clock, names
+from lakana import clock, names, storage
 from lakana.access import refusals
 from lakana.access.scope import Scope
 from lakana.checks.verdicts import Sifted
 from lakana.engines.duck import Engine, Session
 from lakana.engines.watchdog import Watchdog
 from lakana.errors import LakanaError, PermissionDenied
+from lakana.history import deployments
 from lakana.history.runs import Claim, RunEntry, Step, TaskEntry
 from lakana.lake.state import Transaction
 from lakana.project.manifest import Asset, Check, Manifest
@@ -66,6 +69,19 @@ class Execution:
     @property
     def run(self) -> RunEntry:
         return self.claim.run
+
+    def deployed_file(self, path: str) -> bytes:
+        """A file of the project. From S3 a run fetches it once, and verifies its copy each time."""
+        environment, digest = self.scope.environment, self.manifest.files[path]
+        copy = self.engine.scratch / f"deployed-{digest}"
+        with suppress(OSError):
+            if hashlib.sha256(data := copy.read_bytes()).hexdigest() == digest:
+                return data
+        data = deployments.read_file(environment, self.manifest, path)
+        if storage.is_remote(environment.lake.root):
+            with suppress(OSError):
+                copy.write_bytes(data)
+        return data
 
     def current_scope(self) -> Scope:
         """The run's principal, with the rights that it has now."""

@@ -7,13 +7,11 @@ carries the record with them. A table that has no record takes the asset's prese
 from collections.abc import Mapping
 from dataclasses import replace
 from enum import StrEnum
-from functools import partial
 from typing import ClassVar
 
 from lakana import names
 from lakana.builders.builder import RowRequest
 from lakana.errors import Conflict, PermissionDenied
-from lakana.history import deployments
 from lakana.materializations.materialization import Build, Materialization
 from lakana.project import values
 from lakana.project.document import Node
@@ -109,8 +107,8 @@ def other_logics(state: Mapping[str, str], logic: str | None) -> list[str]:
 def reviewed(build: Build, materialization: Materialization) -> Build:
     """The build, with the record that it leaves. Raises if it would lose rows unasked."""
     asset, target = build.asset, build.target
-    read = partial(deployments.find_file, target.environment, build.attempt.execution.manifest)
-    logic = build.builder.logic(asset, read)
+    files, read = build.attempt.execution.manifest.files, build.attempt.execution.deployed_file
+    logic = build.builder.logic(asset, lambda path: read(path) if path in files else None)
     record: dict[str, str | None] = {_KEPT_AS: None, _KEY: None}
     record |= {_LOGIC + logic: "true"} if logic else {}
     record |= {} if "window" in asset.settings else dict.fromkeys((windows.RECORD, windows.BUILDS))

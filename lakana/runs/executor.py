@@ -22,7 +22,7 @@ from lakana.history.runs import LeaseLost, Step, TaskEntry
 from lakana.lake.log import Decision
 from lakana.lake.state import Transaction
 from lakana.results.runs import RunStatus, Task, TaskStatus
-from lakana.runs import failures, lifecycle, task_results
+from lakana.runs import auditing, failures, lifecycle, task_results
 from lakana.runs import task as performing
 from lakana.runs.ready_queue import ReadyQueue
 from lakana.runs.task_results import TaskResult
@@ -225,7 +225,7 @@ class Executor:
         def publish() -> list[TaskEntry]:
             nonlocal chosen, may_publish
             if may_publish:
-                chosen = [performing.with_postponed_checks(result) for result in chosen]
+                chosen = [auditing.with_postponed_checks(result) for result in chosen]
                 may_publish = not any(result.fails for result in chosen)
             chosen = chosen if may_publish else [_withheld(result) for result in chosen]
             return task_results.publish(self._execution, chosen)

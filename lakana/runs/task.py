@@ -3,23 +3,31 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from msgspec import structs
+
 from lakana import names, storage
-from lakana.attempts import Attempt, Built, WorthRetrying
-from lakana.builders.registry import builder_of
+from lakana.attempts import Attempt, WorthRetrying
 from lakana.checks import verdicts
-from lakana.checks.evaluation import Evaluator
-from lakana.checks.verdicts import CheckEvaluation, Sifted, Verdict
+from lakana.checks.verdicts import CheckEvaluation, Verdict
 from lakana.engines.watchdog import TimedOut
 from lakana.errors import Conflict, PermissionDenied, Unavailable
-from lakana.history import leftovers, runs
+from lakana.history import leftovers
 from lakana.history.runs import TaskEntry
 from lakana.materializations.keeping import KeepsRows
 from lakana.materializations.registry import materialization_of
-from lakana.project.manifest import Asset, Check, OnFailure
-from lakana.query.reader import Reader, reached
+from lakana.project.manifest import Asset
+from lakana.query.reader import Reader
 from lakana.results.runs import TaskKind, Trigger
-from lakana.runs import building, messages, provenance, refreshed_checks, reuse, task_results
+from lakana.runs import (
+    auditing,
+    building,
+    provenance,
+    refreshed_checks,
+    reuse,
+    task_results,
+)
 from lakana.runs.parts import Parts
+from lakana.runs.provenance import Making
 from lakana.runs.task_results import TaskResult
 from lakana.tables import entries
 from lakana.tables.entries import Provenance
@@ -73,30 +81,24 @@ def _next_commit(attempt: Attempt, parts: Parts) -> TaskEntry | TaskResult | Non
 
 
 def _asset(attempt: Attempt, is_outrun: bool) -> TaskResult:
-    """An increment that others keep outrunning no longer starts again for their appends."""
+    """Build and check the asset. One that `is_outrun` does not start again for appends."""
     execution, asset = attempt.execution, attempt.execution.assets[attempt.key]
-    target = Target.of(attempt.scope, asset.name, execution.claim.stage)
-    keeps_rows = isinstance(materialization_of(asset), KeepsRows)
+    target, options = (
+        Target.of(attempt.scope, asset.name, execution.claim.stage),
+        execution.run.options,
+    )
     _warn_of_leftovers(attempt, asset)
-    options = execution.run.options
     making = provenance.of_build(attempt.reader(), asset, attempt.checks, execution.run)
-    made_from, same = making.build, provenance.if_unchanged(target.entry, making, options)
+    same = provenance.if_unchanged(target.entry, making, options)
     attempt.build_reason = attempt.so_far.build_reason or provenance.reason(
         target.entry, making, options
     )
-    if (
-        same
-        and same.recipe
-        and same.recipe.descriptions == making.recipe.descriptions
-        and same.checks
-        and not _postponed(attempt, attempt.reader())
-        and same.checks == provenance.of_checks(attempt.reader(), attempt.checks)
-    ):
+    if same and _is_checked_and_described(attempt, same, making):
         return TaskResult(attempt, is_skipped=True)
     most = attempt.scope.settings.query_limits__timeout_seconds
     with attempt.watchdog.limit(asset.timeout and min(asset.timeout, most)):
         if built := execution.unchecked.pop(attempt.step.position, None):
-            made_from = None
+            making = structs.replace(making, build=None)
             for warning in built.warnings:
                 attempt.warn(warning)
         elif same:
@@ -107,38 +109,54 @@ def _asset(attempt: Attempt, is_outrun: bool) -> TaskResult:
                     attempt, asset, target
                 )
         reader = attempt.reader(is_check=True, own=built.update.version)
-        sifted = _with_earlier_parts(attempt, built.sifted)
-        postponed = _postponed(attempt, reader)
         try:
-            checks = _without(attempt.checks, postponed)
-            evaluations = _audit(attempt, reader, replace(built, sifted=sifted), checks)
+            result = auditing.audit(attempt, reader, built)
         except Unavailable:
             execution.unchecked[attempt.step.position] = replace(
                 built, warnings=tuple(attempt.warnings)
             )
             raise
-        verdict, cause = _verdict(attempt, evaluations)
-    is_clean = not (cause or postponed) and not any(evaluation.error for evaluation in evaluations)
-    recipe = making.recipe
-    appends = isinstance(built.update, RowsUpdate) and not built.update.change.replaces_all
-    if keeps_rows or (appends and not asset.query):
-        recipe = provenance.with_base(recipe, None if target.is_new else target.entry, options)
-    kept = target.entry.provenance if isinstance(built.update, DescriptionUpdate) else None
-    # What an increment warned of stands until a build settles it, so that build is not skipped.
-    made = Provenance(
-        None if attempt.reads_undeclared or (keeps_rows and attempt.warnings) else made_from,
-        provenance.of_checks(reader, attempt.checks) if is_clean else None,
-        execution.run.repository,
-        built.update.refresh.basis if built.update.refresh else kept.basis if kept else None,
-        refreshed_checks.bases(reader, built.update, evaluations),
-        recipe=recipe,
-    )
+        verdict, cause = _verdict(attempt, result.evaluations)
+    keeps_rows = isinstance(materialization_of(asset), KeepsRows)
+    made = _provenance(result, reader, built.update, making, keeps_rows)
     own = Write(
         built.update, verdict, attempt.mark(cause), made, precedes_appends=keeps_rows and is_outrun
     )
     writes = (own, *_quarantine(attempt, built.quarantine, verdict))
-    return TaskResult(
-        attempt, evaluations, writes, is_skipped=bool(same), sifted=sifted, postponed=postponed
+    return replace(result, writes=writes, is_skipped=bool(same))
+
+
+def _is_checked_and_described(attempt: Attempt, last: Provenance, making: Making) -> bool:
+    """Whether a table whose rows stay needs neither its checks nor new descriptions."""
+    return bool(
+        last.recipe
+        and last.recipe.descriptions == making.recipe.descriptions
+        and last.checks
+        and not auditing.postponed(attempt, attempt.reader())
+        and last.checks == provenance.of_checks(attempt.reader(), attempt.checks)
+    )
+
+
+def _provenance(
+    result: TaskResult, reader: Reader, update: TableUpdate, making: Making, keeps_rows: bool
+) -> Provenance:
+    """What the staged table was made from, for later runs to compare."""
+    attempt, target, recipe = result.attempt, update.target, making.recipe
+    run, asset = attempt.execution.run, attempt.execution.assets[attempt.key]
+    appends = isinstance(update, RowsUpdate) and not update.change.replaces_all
+    if keeps_rows or (appends and not asset.query):
+        recipe = provenance.with_base(recipe, None if target.is_new else target.entry, run.options)
+    kept = target.entry.provenance if isinstance(update, DescriptionUpdate) else None
+    is_clean = not (result.fails or result.postponed or any(e.error for e in result.evaluations))
+    # What an increment warned of stands until a build settles it, so that build is not skipped.
+    is_unsettled = attempt.reads_undeclared or (keeps_rows and attempt.warnings)
+    return Provenance(
+        None if is_unsettled else making.build,
+        provenance.of_checks(reader, attempt.checks) if is_clean else None,
+        run.repository,
+        update.refresh.basis if update.refresh else kept.basis if kept else None,
+        refreshed_checks.bases(reader, update, result.evaluations),
+        recipe=recipe,
     )
 
 
@@ -148,82 +166,6 @@ def _warn_of_leftovers(attempt: Attempt, asset: Asset) -> None:
     for table in asset.inputs:
         if leftovers.is_leftover(*place, table):
             attempt.warn(leftovers.message(table))
-
-
-def _with_earlier_parts(attempt: Attempt, sifted: dict[str, Sifted]) -> dict[str, Sifted]:
-    """So that the task's results count all the rows that it set aside."""
-    return {
-        name: replace(own, failing=own.failing + before.failing, total=own.total + before.total)
-        if (before := attempt.sifted.get(name)) and own.set_aside
-        else own
-        for name, own in sifted.items()
-    }
-
-
-def _postponed(attempt: Attempt, reader: Reader) -> tuple[Check, ...]:
-    """In an atomic run, the checks that read a table which it has yet to stage."""
-    run, state = attempt.execution.run, attempt.scope.state
-    if not run.options.atomic or not attempt.checks:
-        return ()
-    awaited = {
-        name
-        for step in run.steps
-        if step.kind is TaskKind.ASSET
-        and step != attempt.step
-        and (key := names.key(step.asset)) not in reader.versions
-        and not runs.task_of(state, run, step).status.is_final
-        for name in (key, key + names.QUARANTINE_SUFFIX)
-    }
-    return tuple(
-        check
-        for check in attempt.checks
-        if check.on_failure is not OnFailure.QUARANTINE
-        and awaited.intersection(reached(reader, (use.name for use in check.query.tables)))
-    )
-
-
-def _without(checks: Sequence[Check], others: Sequence[Check]) -> list[Check]:
-    left_out = {check.name for check in others}
-    return [check for check in checks if check.name not in left_out]
-
-
-def with_postponed_checks(result: TaskResult) -> TaskResult:
-    """The result of a task of an atomic run, once all the run's tables are staged."""
-    if not result.postponed:
-        return result
-    attempt = result.attempt
-    attempt.scope = attempt.execution.current_scope()
-    with attempt.session:
-        found = _audit(attempt, attempt.reader(is_check=True), None, result.postponed)
-    _, cause = verdicts.verdict(found)
-    mark = attempt.mark(cause.check.name if cause else None)
-    writes = tuple(replace(write, mark=mark) for write in result.writes)
-    return replace(result, evaluations=(*result.evaluations, *found), writes=writes, postponed=())
-
-
-def _audit(
-    attempt: Attempt, reader: Reader, built: Built | None, checks: Sequence[Check]
-) -> tuple[CheckEvaluation, ...]:
-    asset = attempt.execution.assets.get(attempt.key)
-    counts = refreshed_checks.counts(attempt, reader, built.update, checks) if built else {}
-    evaluations = Evaluator(
-        reader,
-        attempt.session,
-        builder_of(asset).counter(attempt) if asset else None,
-        has_new_rows=bool(built and isinstance(built.update, RowsUpdate)),
-        only_checks=attempt.execution.run.trigger is Trigger.CHECK,
-        sifted=built.sifted if built else {},
-        quarantine=built.quarantine.version.entry if built and built.quarantine else None,
-        asset=asset,
-        known={} if attempt.execution.run.options.verify_refresh else counts,
-    ).run(checks)
-    refreshed_checks.require_same(counts, evaluations)
-    for each in evaluations:
-        attempt.reads += each.reads
-        attempt.log(messages.outcome(each))
-        if isinstance(each.cause, PermissionDenied):
-            attempt.refusals.append(each.cause)
-    return tuple(evaluations)
 
 
 def _verdict(
@@ -260,9 +202,7 @@ def _source(attempt: Attempt) -> TaskResult:
             f"{scope.environment.flag}`."
         )
     reader = attempt.reader(is_check=True)
-    postponed = _postponed(attempt, reader)
-    evaluations = _audit(attempt, reader, None, _without(attempt.checks, postponed))
-    result = TaskResult(attempt, evaluations, postponed=postponed)
+    result = auditing.audit(attempt, reader)
     if result.fails or only_checks:
         return result
     if entry and mark:

@@ -1,6 +1,5 @@
 """A Python asset's build: its function runs in a process, and what it gives is staged."""
 
-import hashlib
 import importlib
 import json
 import os
@@ -9,11 +8,11 @@ import shutil
 import tempfile
 from collections.abc import Container, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from lakana import names, storage
+from lakana import names
 from lakana.access import secrets
 from lakana.attempts import Attempt, WorthRetrying
 from lakana.builders.builder import RowRequest, UnknownColumns
@@ -147,7 +146,7 @@ def _workspace(attempt: Attempt) -> Iterator[Path]:
     folder = execution.engine.private_path()
 
     def unpack(path: str) -> None:
-        data = _deployed(attempt, path)
+        data = execution.deployed_file(path)
         if not artifacts.stays_inside(path):
             raise deployments.Tampered(f"The version has a file outside it, {path}. Deploy again.")
         copy = folder / "project" / path
@@ -164,21 +163,6 @@ def _workspace(attempt: Attempt) -> Iterator[Path]:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-
-
-def _deployed(attempt: Attempt, path: str) -> bytes:
-    """A file of the project. From S3 a run fetches it once, and verifies its copy each time."""
-    execution, environment = attempt.execution, attempt.scope.environment
-    digest = execution.manifest.files[path]
-    copy = execution.engine.scratch / f"deployed-{digest}"
-    with suppress(OSError):
-        if hashlib.sha256(data := copy.read_bytes()).hexdigest() == digest:
-            return data
-    data = deployments.read_file(environment, execution.manifest, path)
-    if storage.is_remote(environment.lake.root):
-        with suppress(OSError):
-            copy.write_bytes(data)
-    return data
 
 
 def _inputs(
