@@ -14,6 +14,7 @@ from lakana.errors import ValidationError
 from lakana.inspect import descriptions
 from lakana.results.comparisons import Lineage, TableDiff
 from lakana.results.health import TableHealth
+from lakana.results.maintenance import Erasure
 from lakana.results.refresh import RefreshPlan
 from lakana.results.tables import (
     Modified,
@@ -239,6 +240,22 @@ class Tables(Resource):
         from lakana.write import table_names
 
         return table_names.rename(self._writing(environment, no_checks), name, new_name)
+
+    @operation("POST", TABLE + "/erase")
+    def erase(
+        self,
+        environment: str | None,
+        name: str,
+        where: str,
+        *,
+        downstream: bool = False,
+        dry_run: bool = False,
+    ) -> Erasure:
+        """Remove the rows that meet a SQL condition for good, from every snapshot and clone."""
+        from lakana.erasure import erasing
+
+        scope = self._connection.scope(environment)
+        return erasing.erase(scope, name, where, downstream=downstream, dry_run=dry_run)
 
     @operation("DELETE", TABLE)
     def delete(self, environment: str | None, name: str) -> TableSummary:

@@ -41,7 +41,7 @@ def erase(scope: Scope, name: str, where: str, *, downstream: bool, dry_run: boo
     table = scope.table(name)
     if table.metadata_location is None:
         raise ValidationError(
-            f"{table.name} is of the kind {table.kind}, and has no rows in this lake. "
+            f"{table.name} is of the kind {table.kind.lower()}, and has no rows in this lake. "
             "Erase them from the tables or files that it reads."
         )
     work = _Erase(scope, table, _parsed(scope, table, where), downstream, dry_run)

@@ -20,6 +20,10 @@ defaults: {{refresh: auto}}
 
 # The folders and S3 prefixes that assets may read files from.
 # sources: [landing/]
+
+# A table's past states stay for 30 days, and its last 10 however old they are.
+defaults:
+  retention: {{keep_days: 30, keep_last: 10}}
 """
 _SAMPLE_CONFIG = """
 # A query names one as $min_orders. To set it for one build: --var min_orders=2

@@ -120,8 +120,7 @@ def test_a_second_copy_brings_only_what_is_new_and_drops_what_was_erased(
     assert client.lake.copy(backup).files_copied == 0
     append(client, 2)
     assert client.lake.copy(backup).files_copied == 4
-    client.tables.execute(None, "DELETE FROM s.people WHERE name = 'zed-gone'")
-    clear(client)
+    client.tables.erase(None, "s.people", "name = 'zed-gone'")
     assert client.lake.copy(backup, verify=True).verification.problems == ()
     assert (ids(lakana.Client(backup)), traces(backup, "zed-gone")) == ([1, 2], [])
     append(lakana.Client(backup), 9)

@@ -4,14 +4,14 @@ from typing import Annotated
 
 from lakana import names
 from lakana.cli import layout, terminal
-from lakana.cli.commands import diff, health, lineage, loading, maintenance, refresh
+from lakana.cli.commands import diff, erasing, health, lineage, loading, maintenance, refresh
 from lakana.cli.invocation import Invocation
 from lakana.cli.options import Omissible, Yes, whole
 from lakana.cli.tree import App
 from lakana.results.tables import Snapshot, Table, TableWindows
 
 app = App()
-for part in (health, lineage, diff, loading, maintenance, refresh):
+for part in (health, lineage, diff, loading, maintenance, refresh, erasing):
     app.add_typer(part.app)
 
 
