@@ -12,18 +12,21 @@ from lakana.project.layout import CONFIG
 _CONFIG = """\
 repo: {repository}
 
-# SQL tables are refreshed from what changed in their inputs. `lakana table explain` says how.
-defaults: {{refresh: auto}}
+# The checks of a table run on every write to it, by hand and from other engines too.
+checks:
+  guard: true
+
+defaults:
+  # SQL tables are refreshed from what changed in their inputs. `lakana table explain` says how.
+  refresh: auto
+  # A table's past states stay for 30 days, and its last 10 however old they are.
+  retention: {{keep_days: 30, keep_last: 10}}
 
 # Without this, the lake is the folder .lakana/ beside this file.
 # lake: s3://bucket/lake
 
 # The folders and S3 prefixes that assets may read files from.
 # sources: [landing/]
-
-# A table's past states stay for 30 days, and its last 10 however old they are.
-defaults:
-  retention: {{keep_days: 30, keep_last: 10}}
 """
 _SAMPLE_CONFIG = """
 # A query names one as $min_orders. To set it for one build: --var min_orders=2

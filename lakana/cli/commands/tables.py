@@ -6,7 +6,7 @@ from lakana import names
 from lakana.cli import layout, terminal
 from lakana.cli.commands import diff, erasing, health, lineage, loading, maintenance, refresh
 from lakana.cli.invocation import Invocation
-from lakana.cli.options import Omissible, Yes, whole
+from lakana.cli.options import NoChecks, Omissible, Yes, whole
 from lakana.cli.tree import App
 from lakana.results.tables import Snapshot, Table, TableWindows
 
@@ -127,12 +127,13 @@ def restore(
     snapshot: Annotated[
         int, whole("A snapshot that was once published, from the table's history.", -(2**63), "ID")
     ],
+    no_checks: NoChecks = False,
 ) -> None:
     """Make an earlier snapshot a table's current state.
 
     The later snapshots stay in the history, so a restore can be undone by another.
     """
-    written = call.client.tables.restore(call.environment, table, snapshot)
+    written = call.client.tables.restore(call.environment, table, snapshot, no_checks=no_checks)
     loading.report_write(call, written, f"Restored {written.name} to snapshot {snapshot}.")
 
 
