@@ -3,6 +3,7 @@
 import glob
 import hashlib
 import os
+import posixpath
 import re
 import shutil
 import stat
@@ -37,6 +38,8 @@ class Landing(Record, frozen=True):
 
 def listed(scope: Scope, allowed: Sequence[str], pattern: str) -> Landing:
     """No file is opened. A pattern that names a folder stands for all that is under it."""
+    if posixpath.normpath(pattern) in map(posixpath.normpath, allowed):
+        pattern = pattern.rstrip("/") + "/"  # the folder above a source may not be listed
     root = re.split(r"[*?[]", pattern, maxsplit=1)[0]
     root = root[: root.rfind("/") + 1]
     folder, rest = sources.resolve(scope, allowed, root or "./")[1], pattern.removeprefix(root)

@@ -1,4 +1,4 @@
-"""Ten new files beside 10,000 loaded ones, against ten beside none, in a folder and on S3."""
+"""Ten new files beside 10,000 loaded ones, against ten beside one, and a tenth of that on S3."""
 
 import itertools
 import os
@@ -68,11 +68,12 @@ def measure(bench):
             env = {**s3_server.CREDENTIALS, "AWS_ENDPOINT_URL": proxy.url}
             return _contender(bench, f"s3-{count}", count, f"{bucket.url}/s3-{count}", upload, env)
 
+        loaded //= 10  # the test server takes minutes to be given as many
         many, few = on_s3(loaded), on_s3(1)
         pages = bucket.boto.get_paginator("list_objects_v2")
         listing = pages.paginate(Bucket=bucket.name, Prefix=f"s3-{loaded}/")
         proxy.requests.clear()
-        _race(bench, f"{what}, in a bucket", many, few, lambda: list(listing))
+        _race(bench, f"the same beside {loaded:,}, in a bucket", many, few, lambda: list(listing))
         opened = {path for _, path in proxy.requests if path.endswith(".csv")}
         if len(opened) != 2 * _NEW * bench.repeat:
             raise Invalid(f"{len(opened)} files were opened, and only the new ones should be")

@@ -7,6 +7,7 @@ import sqlite3
 import pytest
 
 from tests.support.proxy import Rule
+from tests.support.python_assets import succeeded
 
 
 @pytest.mark.slow
@@ -36,7 +37,7 @@ def test_no_kill_loses_or_doubles_a_row(project, s3_lake, proxy, client, cli, mo
         build.communicate()
         proxy.rules.clear()
 
-        assert project.build().status == "succeeded"
+        succeeded(project.build())
         rows = [(n,) for n in range(step + 1)]
         assert project.rows("SELECT n FROM raw.db ORDER BY n") == rows
         assert project.rows("SELECT n FROM raw.files ORDER BY n") == [(-step - 1,), *rows]

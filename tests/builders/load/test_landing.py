@@ -80,7 +80,7 @@ def test_a_changed_file_is_replaced_refused_or_ignored(landing):
 
 
 def test_a_renamed_file_is_not_loaded_twice_and_a_copy_warns(landing):
-    project = landing().file("landing/a.csv", "id\n1\n")
+    project = landing({"from": "landing"}).file("landing/a.csv", "id\n1\n")
     task(project)
     (project.path / "landing/a.csv").rename(project.path / "landing/b.csv")
     assert "landing/a.csv as landing/b.csv" in task(project).warnings[0]
