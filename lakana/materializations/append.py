@@ -15,14 +15,11 @@ class Append(Incremental):
         assert request.since
         with build.rows(request) as batch:
             key, existing = batch.columns.column(request.since.column, ""), batch.existing
+            if request.since.value is None:
+                self.require_value(build, batch, "incremental_key", key.name)
             ahead = existing and marks.after(existing, key, marks.horizon(build))
             if ahead and ahead.files:
                 batch = _not_yet_in(ahead, batch, quoting.identifier(key.name))
-            elif existing and existing.files and request.since.value is None:
-                build.attempt.warn(
-                    f"No stored row has a value of {key.name!r}, so every row counts as new, and "
-                    "some may now be there twice. Run with --full-refresh."
-                )
             return batch.write()
 
 

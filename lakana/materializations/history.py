@@ -78,12 +78,8 @@ class History(KeepsRows):
                 raise Conflict("A history cannot be replaced. Have the function return its rows.")
             versioning = self._versioning(build, batch.columns)
             update = self._versioned(build, batch, versioning)
-        time = versioning.updated_at
-        if time and (count := marks.of_the_future(build, update, time.name)):
-            build.attempt.warn(
-                f"In {names.counted(count, 'row')}, the updated_at {time.name!r} is more than a "
-                "day in the future. Until then, changes to such a key are ignored."
-            )
+        if time := versioning.updated_at:
+            marks.warn_of_frozen_keys(build, update, "updated_at", time.name)
         return update
 
     def _versioned(self, build: Build, batch: Batch, versioning: Versioning) -> TableUpdate:

@@ -2,21 +2,23 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import ClassVar
 
 from lakana.builders.builder import RowRequest
+from lakana.errors import Conflict
 from lakana.materializations import marks
-from lakana.materializations.keeping import KeepsRows
+from lakana.materializations.keeping import KeepsRows, OnChange
 from lakana.materializations.materialization import Build
 from lakana.project import values
 from lakana.project.document import Node
 from lakana.project.manifest import Lookback, Materialize
 from lakana.project.problems import Fault
+from lakana.sql import quoting
 from lakana.sql.parse import QueryRefused, parse_expression
 from lakana.tables.schema import Schema
-from lakana.write.batch import Since
+from lakana.write.batch import Batch, Since
 from lakana.write.updates import TableUpdate
 
 _LONGEST_CONDITION = 10_000
@@ -90,11 +92,38 @@ class Incremental(KeepsRows):
         if not existing or not (column := existing.schema.find(key)):
             return replace(request, since=Since(key))
         operator = ">=" if self.reads_the_mark_again else ">"
-        return replace(request, since=marks.since(build, existing, column, operator))
+        since = marks.since(build, existing, column, operator)
+        marks.warn_of_text(build, since)
+        return replace(request, since=since)
 
     def stage(self, build: Build, request: RowRequest) -> TableUpdate:
         update, key = self.increment(build, request), self.asset.incremental_key
         return marks.with_horizon(build, update, key) if key else update
+
+    def require_stored(self, build: Build, batch: Batch, role: str, columns: Iterable[str]) -> None:
+        """Raise if the stored rows lack a column by which new rows are told from them."""
+        stored = batch.spec.stored(build.target, (field.name for field in batch.columns.fields))
+        for name in columns:
+            if stored and stored.files and not stored.schema.find(name):
+                self._refuse_twins(build, role, name)
+
+    def require_value(self, build: Build, batch: Batch, role: str, name: str) -> None:
+        """Raise if that column is NULL in all the stored rows. It may read the whole column."""
+        if batch.existing and batch.existing.files:
+            session, column = batch.session, quoting.identifier(name)
+            rows = session.use(session.engine.scanning(batch.existing))
+            if session.value(f"SELECT count(*) > 0 AND count({column}) = 0 FROM ({rows})"):
+                self._refuse_twins(build, role, name)
+
+    def _refuse_twins(self, build: Build, role: str, name: str) -> None:
+        cause = f"No stored row has a value of {name!r}, which {role} names, so every row is new"
+        if self.on_change is not OnChange.KEEP:
+            raise Conflict(
+                f"{cause} and would be stored again. If the column had another name, add `renamed: "
+                f"{{OLD: {name}}}`. Otherwise {self.remedy}, or set `on_change: keep` if the query "
+                "no longer gives the stored rows."
+            )
+        build.attempt.warn(f"{cause}, and some may now be there twice. If so, {self.remedy}.")
 
     @abstractmethod
     def increment(self, build: Build, request: RowRequest) -> TableUpdate:

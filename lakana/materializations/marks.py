@@ -4,6 +4,7 @@ Rows of the future lie past a horizon. It is recorded with them, since by the ne
 may have come, and the rows before them would be lost if they raised the mark only then.
 """
 
+import re
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -65,7 +66,7 @@ def after(rows: Scan, column: Field, time: datetime) -> Scan:
 
 def with_horizon(build: Build, update: TableUpdate, key: str) -> TableUpdate:
     """The update with its horizon recorded, and a warning, if the table has rows of the future."""
-    if count := of_the_future(build, update, key):
+    if count := _of_the_future(build, update, key):
         build.attempt.warn(
             f"In {names.counted(count, 'row')}, the incremental_key {key!r} is more than a day in "
             "the future. Such a row is stored once and does not raise the mark. If it is wrong, "
@@ -75,6 +76,32 @@ def with_horizon(build: Build, update: TableUpdate, key: str) -> TableUpdate:
         return update
     state = {**update.change.state, _HORIZON: future(build).isoformat() if count else None}
     return replace(update, change=replace(update.change, state=state))
+
+
+def warn_of_frozen_keys(build: Build, update: TableUpdate, role: str, name: str) -> None:
+    """Warn if the column that says which row of a key is the later has times of the future."""
+    if count := _of_the_future(build, update, name):
+        build.attempt.warn(
+            f"In {names.counted(count, 'row')}, the {role} {name!r} is more than a day in the "
+            "future. Until then, changes to such a key are ignored."
+        )
+
+
+def warn_of_text(build: Build, since: Since) -> None:
+    """Warn of a mark that is text, if later rows are likely to sort before it."""
+    mark = since.value if since.type == "string" and since.value else ""
+    if re.fullmatch(r"9\d*", mark):
+        cause = "its values are numbers, of which 10 sorts before 9"
+    elif re.match(r"\d\d?([/.-])\d\d?\1\d{4}\b", mark):
+        cause = "its dates do not begin with the year"
+    elif re.match(r"\d{4}-\d\d-\d\d", mark) and mark[:10] > future(build).date().isoformat():
+        cause = "its greatest date is in the future"
+    else:
+        return
+    build.attempt.warn(
+        f"The incremental_key {since.column!r} is text, and {cause}, so new rows may be skipped. "
+        "Cast it to a number or a time, and run with --full-refresh."
+    )
 
 
 def distance(column: Field, lookback: Lookback) -> str:
@@ -93,7 +120,7 @@ def distance(column: Field, lookback: Lookback) -> str:
     )
 
 
-def of_the_future(build: Build, update: TableUpdate, name: str) -> int:
+def _of_the_future(build: Build, update: TableUpdate, name: str) -> int:
     """How many of the table's rows will have a time of the future in that column."""
     session, rows, time = build.attempt.session, update.version.scan, future(build)
     assert rows

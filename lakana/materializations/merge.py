@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from lakana import names
 from lakana.builders.builder import RowRequest
 from lakana.engines.duck import Session
 from lakana.engines.failures import EngineError
 from lakana.engines.plan import Plan
 from lakana.errors import ValidationError
+from lakana.materializations import marks
 from lakana.materializations.incremental import Incremental
 from lakana.materializations.materialization import Build
 from lakana.project.manifest import Asset
@@ -52,12 +54,20 @@ class Merge(Incremental):
             given.column(self.rules.latest_by, "latest_by")
         return super().columns(given)
 
+    def stage(self, build: Build, request: RowRequest) -> TableUpdate:
+        update, latest = super().stage(build, request), self.rules.latest_by
+        if latest and names.key(latest) != names.key(self.asset.incremental_key or ""):
+            marks.warn_of_frozen_keys(build, update, "latest_by", latest)
+        return update
+
     def increment(self, build: Build, request: RowRequest) -> TableUpdate:
         key, rules = self.asset.unique_key, self.rules
         with build.unsifted_rows(request) as batch:
             session = batch.session
             self._bind_condition(session, self.columns(batch.columns))
             if batch.existing and self.has_new_key(build.target):
+                if not rules.delete_missing:  # which leaves no row that lacks the key
+                    self.require_stored(build, batch, "unique_key", key)
                 rows = session.use(session.engine.scanning(batch.existing))
                 keys = [batch.columns.column(name, "unique_key") for name in key]
                 merging.refuse_stored_repeats(session, f"({rows})", keys, self.remedy)

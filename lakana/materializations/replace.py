@@ -36,6 +36,7 @@ class Replace(Incremental):
         is_cut &= names.key(self.asset.incremental_key or "") not in map(names.key, self.by)
         with build.unsifted_rows(replace(request, since=None) if is_cut else request) as batch:
             session, columns = batch.session, self.columns(batch.columns)
+            self.require_stored(build, batch, "replace_by", self.by)
             if since and is_cut:
                 by, rows = [columns.column(name, "").name for name in self.by], batch.plan
                 new = session.use(batch.since(since).plan)

@@ -138,6 +138,32 @@ def test_a_key_that_the_stored_rows_repeat_needs_a_full_refresh(project):
     assert project.rows("FROM s.t ORDER BY id") == [(1, 1), (2, 3)]
 
 
+def test_a_key_that_the_stored_rows_lack_does_not_store_them_again(project):
+    def write(name, sql, **settings):
+        project.asset(f"s.{name}", f"{sql} FROM range(2) t(id)", **settings)
+
+    kinds = {
+        "append": {"incremental_key": "k"},
+        "append_by_time": {"incremental_key": "day"},
+        "merge": {"unique_key": ["id", "k"]},
+        "replace": {"replace_by": "k"},
+        "mirror": {"unique_key": ["id", "k"], "delete_missing": True},
+        "meant": {"incremental_key": "day", "on_change": "keep"},
+    }
+    for name in kinds:
+        write(name, "SELECT id", **APPENDS)
+    project.build()
+    for name, keys in kinds.items():
+        write(
+            name, "SELECT id, id AS k, DATE '2020-01-01' AS day", materialize="incremental", **keys
+        )
+    run = project.build()
+    failed = {task.asset for task in run.tasks if "--full-refresh" in (task.error_message or "")}
+    assert failed == {"s.append", "s.append_by_time", "s.merge", "s.replace"}
+    assert [len(project.rows(f"FROM s.{name}")) for name in kinds] == [2, 2, 2, 2, 2, 4]
+    assert "twice" in run.task("s.meant").warnings[0]
+
+
 def test_an_increment_becomes_a_plain_table_only_if_that_is_meant(project):
     project.config(defaults={"materialize": "table"})
     for name in ("s.lost", "s.meant"):

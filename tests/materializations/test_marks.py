@@ -37,6 +37,21 @@ def test_a_row_of_the_future_is_stored_once_and_hides_no_later_row(project, clie
     assert not any(task.warnings for task in project.run("--full-refresh").tasks)
 
 
+def test_a_stored_value_that_hides_later_rows_is_warned_of(project):
+    hiding, sound = (
+        ["99", "31/01/2026", "2099-01-01 10:00"],
+        ["0099", "2020-01-31", "20260131", "9a"],
+    )
+    for number, mark in enumerate(hiding + sound):
+        sql = f"SELECT '{mark}' AS k"
+        project.asset(f"s.t{number}", sql, materialize="incremental", incremental_key="k")
+    sql = "SELECT 1 AS id, DATE '2099-01-01' AS day"
+    project.asset("s.merge", sql, materialize="incremental", unique_key="id", latest_by="day")
+    project.build()
+    warned = {task.asset for task in succeeded(project.run()).tasks if task.warnings}
+    assert warned == {"s.t0", "s.t1", "s.t2", "s.merge"}
+
+
 def test_a_key_with_no_order_fails_the_task(project, client):
     faults = {"nan": "NaN", "inf": "infinity", "-inf": "infinity", "null": "NULL"}
     settings = {"materialize": "incremental", "incremental_key": "k"}

@@ -69,6 +69,26 @@ def test_a_run_builds_the_missing_windows_and_a_backfill_those_it_names(
     assert (run.tasks[0].rows_written, run.tasks[0].rows_deleted) == (1, 1)
 
 
+def test_rows_that_are_picked_in_the_zone_and_dated_in_utc_are_warned_of(project):
+    hours = "FROM range(TIMESTAMPTZ '2025-12-01', TIMESTAMPTZ '2026-02-01', INTERVAL 1 HOUR) t(ts)"
+    inside, york, berlin = "ts >= $start AND ts < $end", "America/New_York", "Europe/Berlin"
+    cases = {
+        "bad.west": ("ts::DATE", inside, york),
+        "bad.east": ("ts::DATE", inside, berlin),
+        "bad.cut": ("date_trunc('day', ts)", inside, york),
+        "bad.local": (f"timezone('{york}', ts)", inside, york),
+        "good.day": (f"timezone('{york}', ts)::DATE", inside, york),
+        "good.between": ("ts", "ts BETWEEN $start AND $end", york),
+        "good.week": ("ts", "ts >= $start - INTERVAL 7 DAY AND ts < $end", berlin),
+    }
+    for name, (day, test, zone) in cases.items():
+        windowed(project, name, f"SELECT {day} AS day {hours} WHERE {test}", timezone=zone)
+    run = succeeded(project.build("--end", "2026-01-03"))
+    assert {task.asset: len(task.warnings) for task in run.tasks} == {
+        name: name.startswith("bad") for name in cases
+    }
+
+
 def test_windows_follow_the_zones_clocks_whatever_the_columns_type(project):
     hours = "FROM range(TIMESTAMPTZ '2025-03-01', TIMESTAMPTZ '2025-05-01', INTERVAL 1 HOUR) t(ts)"
     berlin = {"start": "2025-03-29", "timezone": "Europe/Berlin"}

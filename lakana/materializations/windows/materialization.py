@@ -25,7 +25,7 @@ from lakana.sql import quoting
 from lakana.tables import windows
 from lakana.tables.changelog import Unknown
 from lakana.tables.scan import Scan
-from lakana.tables.schema import Schema
+from lakana.tables.schema import Field, Schema
 from lakana.tables.windows import WindowBuild, WindowRecord
 from lakana.write.batch import Batch, conform
 from lakana.write.updates import Part, RowsUpdate, TableUpdate, Target
@@ -181,7 +181,32 @@ class Windows(KeepsRows):
         request = replace(request, window=own.grid.window(numbers), state=dict(group.state))
         batch = stack.enter_context(build.unsifted_rows(request))
         group.state |= batch.state
-        return rows.within(batch.plan, own.column_in(batch.columns), own.grid, numbers)
+        column = own.column_in(batch.columns)
+        self._warn_of_zones(build.attempt, batch.plan, column, numbers)
+        return rows.within(batch.plan, column, own.grid, numbers)
+
+    def _warn_of_zones(self, attempt: Attempt, plan: Plan, column: Field, numbers: range) -> None:
+        """A query that picks rows by the zone's bounds and dates them in UTC loses some."""
+        grid, query = self.settings.grid, self.asset.query
+        used = {each.name for each in query.parameters} if query else set()
+        window = grid.window(numbers)
+        message = (
+            f"The query gives rows whose {column.name!r} is just outside their window, and they "
+            f"are dropped. Queries run in UTC, so the day in {grid.timezone} is $start_date or "
+            f"timezone('{grid.timezone}', TIME)::DATE, and a TIMESTAMP must be UTC. If you mean to "
+            "drop them, filter them out."
+        )
+        if (
+            numbers
+            and "start" in used
+            and "start_date" not in used
+            and (window.start.utcoffset() or window.end.utcoffset())
+            # A query that names the zone for a DATE is spared the second reading.
+            and not (query and column.type == "date" and grid.timezone in query.text)
+            and message not in attempt.warnings
+            and rows.spills(attempt.session, plan, column, grid, numbers)
+        ):
+            attempt.warn(message)
 
     def _gathered(
         self,

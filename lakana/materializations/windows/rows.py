@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
-from datetime import UTC, datetime, time
+from datetime import UTC, datetime, time, timedelta
 
 from lakana.engines.duck import Session
 from lakana.engines.plan import Plan
@@ -31,6 +31,25 @@ def within(rows: Plan, column: Field, grid: Grid, numbers: range) -> Plan:
         f"SELECT * REPLACE (coalesce({name}, error({quoting.text(message)})) AS {name}) "
         f"FROM ({rows.sql}) WHERE {name} >= {start} AND {name} < {end} OR {name} IS NULL"
     )
+
+
+def spills(session: Session, rows: Plan, column: Field, grid: Grid, numbers: range) -> bool:
+    """Whether some lie just outside the windows and none further, as when zones are mixed up."""
+    name, day = quoting.identifier(column.name), timedelta(days=1).total_seconds()
+    ((low, high),) = session.rows(
+        f"SELECT epoch(min({name})), epoch(max({name})) FROM ({session.use(rows)})"
+    )
+    edges = (numbers.start - 1, numbers.start, numbers.stop, numbers.stop + 1)
+    before, start, end, after = (_seconds(column, grid, edge) for edge in edges)
+    if (
+        low is None
+        or high is None
+        or low < min(before, start - day)
+        or high >= max(after, end + day)
+    ):
+        return False
+    # A time at the very end is what BETWEEN lets through, and the next window has it.
+    return bool(low < start or high > end or (high == end and column.type == "date"))
 
 
 def replacing(batch: Batch, column: Field, grid: Grid, done: Sequence[int]) -> Rewrite:

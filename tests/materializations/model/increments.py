@@ -19,7 +19,10 @@ class Increment(Kind):
 
     def build(self, table, batch, now, warn):
         if "incremental_key" not in self.settings:
-            return self.joined(table, batch, batch)
+            rows = self.joined(table, batch, batch)
+            if "latest_by" in self.settings and any(row.ts >= FAR for row in rows):
+                warn("future")
+            return rows
         times = [row.ts for row in table.rows if row.ts < FAR]
         start = times and max(times) - timedelta(seconds=self.settings.get("lookback", 0))
         new = [row for row in batch if not start or self.is_new(row.ts, start)]
