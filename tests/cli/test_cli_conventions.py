@@ -90,7 +90,7 @@ def test_version(cli):
         (["sql", "SELECT 1", "--mode", "append"], "--into"),
         (["sql", "SELECT 1", "--into", "s.t", "--max-rows", "0"], "--max-rows"),
         (["sql", "SELECT 1", "--out", "rows.xlsx"], "--format"),
-        (["sql", "SELECT 1", "--out", "s3://bucket/rows.csv"], "on this machine"),
+        (["sql", "SELECT 1", "--out", "gs://bucket/rows.csv"], "on this machine"),
         (["sql", "SELECT 1", "--format", "csv"], "standard output"),
         (["sql", "SELECT 1", "--spreadsheet"], "CSV"),
         (["sql", "SELECT '\udcff'"], "UTF-8"),
