@@ -88,6 +88,12 @@ class KeepsRows(Materialization):
         """Whether no build has yet made sure that the stored rows have each `unique_key` once."""
         return target.state.get(_KEY) != _key(self.asset)
 
+    def added_to_key(self, target: Target) -> list[str]:
+        """The columns of the `unique_key` that the record shows were no part of the last one."""
+        was = target.state.get(_KEY, "").split(",")
+        added = [name for name in self.asset.unique_key if names.key(name) not in was]
+        return added if _KEPT_AS in target.state else []
+
     def consequence(self) -> str:
         """What `on_change` does about rows that another query made, and what else could be done."""
         accept = "set `on_change: keep` to accept them"

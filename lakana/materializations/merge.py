@@ -68,6 +68,7 @@ class Merge(Incremental):
             if batch.existing and self.has_new_key(build.target):
                 if not rules.delete_missing:  # which leaves no row that lacks the key
                     self.require_stored(build, batch, "unique_key", key)
+                    self._warn_of_gaps(build, session, batch.existing)
                 rows = session.use(session.engine.scanning(batch.existing))
                 keys = [batch.columns.column(name, "unique_key") for name in key]
                 merging.refuse_stored_repeats(session, f"({rows})", keys, self.remedy)
@@ -75,6 +76,17 @@ class Merge(Incremental):
                 rules = replace(rules, returned=session.spool(session.use(batch.plan)))
                 return _sifted_but_for_deletions(build, batch, rules).merge(key, rules)
             return build.sifted(batch).merge(key, rules)
+
+    def _warn_of_gaps(self, build: Build, session: Session, existing: Scan) -> None:
+        """A column that joins the key may have come after some rows, which are NULL in it."""
+        for name in self.added_to_key(build.target):
+            rows, column = session.use(session.engine.scanning(existing)), quoting.identifier(name)
+            if count := session.value(f"SELECT count(*) FROM ({rows}) WHERE {column} IS NULL"):
+                build.attempt.warn(
+                    f"The unique_key has gained {name!r}, which is NULL in "
+                    f"{names.counted(count, 'stored row')}. If the query gives such a row with a "
+                    f"value, both are kept. If it may, {self.remedy}."
+                )
 
     def _bind_condition(self, session: Session, columns: Schema) -> None:
         if not (condition := self.rules.delete_when):

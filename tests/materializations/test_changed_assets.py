@@ -164,6 +164,17 @@ def test_a_key_that_the_stored_rows_lack_does_not_store_them_again(project):
     assert "twice" in run.task("s.meant").warnings[0]
 
 
+def test_a_column_that_joins_the_key_and_is_null_in_older_rows_is_warned_of(project):
+    def warnings(columns, *key):
+        settings = {"materialize": "incremental", "on_change": "keep", "unique_key": list(key)}
+        return project.asset("s.t", f"SELECT {columns}", **settings).build().task("s.t").warnings
+
+    warnings("1 AS id", "id")
+    assert warnings("2 AS id, 'a' AS k", "id") == []
+    (warning,) = warnings("1 AS id, 'a' AS k", "id", "k")
+    assert "NULL in 1 stored row" in warning
+
+
 def test_an_increment_becomes_a_plain_table_only_if_that_is_meant(project):
     project.config(defaults={"materialize": "table"})
     for name in ("s.lost", "s.meant"):
