@@ -103,7 +103,7 @@ UNUSUAL = [
     "SELECT k::VARCHAR AS k, count(*) AS n, max(v) - min(v) AS spread FROM raw.t GROUP BY t.k",
     "SELECT k + 100 AS k, sum(v) AS v FROM raw.t GROUP BY k HAVING k > 0 AND v > 200",
     "SELECT k, list_transform(list(v ORDER BY v), lambda x: x + 1) AS l FROM raw.t GROUP BY k",
-    "SELECT k::ENUM('0', '1', '2', '3') AS k, avg(v::HUGEINT) AS v FROM raw.t GROUP BY ALL",
+    "SELECT k::TEXT::ENUM('0', '1', '2', '3') AS k, avg(v::HUGEINT) FROM raw.t GROUP BY ALL",
     "SELECT id, 0 AS k FROM raw.t QUALIFY row_number() OVER (PARTITION BY k ORDER BY id DESC) = 1",
     "SELECT k, geomean(v + 1)::INT AS g, count_if(v > 9) AS n FROM raw.t GROUP BY k",
     "SELECT id, id % 3 AS m, max(v) OVER (PARTITION BY m) AS top FROM raw.t WHERE m > 0",
@@ -119,10 +119,13 @@ def test_a_query_is_refreshed_or_built_in_full_with_the_reason(shop, client):
     shop.build()
     grow(client)
     run = shop.run("--verify-refresh")
+    wrong = []
     for number, (sql, reason) in enumerate(cases.items()):
-        mode, given = outcome(run, f"s.t{number}")
-        assert mode == ("full" if reason else "incremental"), (sql, given)
-        assert (reason or "").format(number) in given, sql
+        task = run.task(f"s.t{number}")
+        is_right_mode = task.refresh_mode == ("full" if reason else "incremental")
+        if not is_right_mode or (reason or "").format(number) not in task.refresh_reason:
+            wrong.append((sql, task.refresh_reason, task.error_message))
+    assert wrong == []
 
 
 def test_whatever_else_decided_the_rows_means_a_full_rebuild_with_that_reason(shop, client):
