@@ -2,23 +2,38 @@
 
 import itertools
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
 
 from lakana import clock
+from lakana.access.scope import Scope
+from lakana.errors import LakanaError
 from lakana.history.runs import RUNS
 from lakana.lake.log import Log
-from lakana.lake.state import Transaction
-from lakana.maintenance.call import Call, Tally
+from lakana.lake.state import Keyspace, Transaction
+from lakana.maintenance.call import Call, Keeping, OutOfTime, Tally
 from lakana.storage import Store
 from lakana.tables import staging
 from lakana.tables.staging import HOLDS
 
-_EMPTIED_BYTES = 48
+_TRIMMED = Keyspace("log_trimmed_at", int)
+_LONG_LOG = 1000
+_EMPTIED_BYTES, _LARGE_BYTES = 48, 8192
 _BATCH, _THREADS = 500, 16
 _DRAFTS_KEPT, _A_COMMIT = timedelta(hours=1), timedelta(minutes=1)
 
 
-def trim(call: Call, log: Log, cutoff: int, tally: Tally) -> None:
+def trim_if_long(scope: Scope, *, whole: bool) -> None:
+    """Unless `whole`, only the few large entries are emptied. A failure is left for next time."""
+    log, key = scope.environment.log, "whole" if whole else "large"
+    if log.state.position - (log.state.get(_TRIMMED, key) or 0) > _LONG_LOG:
+        with suppress(OutOfTime, LakanaError):
+            above = _EMPTIED_BYTES if whole else _LARGE_BYTES
+            trim(Call(scope, Keeping()), log, clock.millis(clock.now()), Tally(), above)
+            log.commit(lambda t: t.put(_TRIMMED, key, t.state.position))
+
+
+def trim(call: Call, log: Log, cutoff: int, tally: Tally, above: int = _EMPTIED_BYTES) -> None:
     lake, state = call.scope.environment.lake, log.verified()
     first, last = log.entry_location(1), log.entry_location(state.folded_through)
     drafted_by = min(cutoff, clock.millis(clock.now() - _DRAFTS_KEPT))
@@ -29,7 +44,7 @@ def trim(call: Call, log: Log, cutoff: int, tally: Tally) -> None:
             drafts += [file] if written < drafted_by else []
         elif location.startswith(f"{log.folder}/checkpoints/"):
             checkpoints.append(file)
-        elif first < location <= last and file.size > _EMPTIED_BYTES and written < cutoff:
+        elif first < location <= last and file.size > above and written < cutoff:
             numbers.append(_number(location))
     newest = max((file.location for file in checkpoints), default="")
     if numbers:

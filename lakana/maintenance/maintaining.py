@@ -23,9 +23,6 @@ from lakana.tables.entries import TABLES, TableEntry
 _RESUME_AFTER = Keyspace("maintenance_cursor", str)
 """The key of the last table that a stopped `--all` finished."""
 
-_TRIMMED = Keyspace("log_trimmed_at", int)
-
-_LONG_LOG = 2000
 _TABLES_TO_A_CUTOFF = 200
 _TRIES = 4
 
@@ -44,14 +41,10 @@ def some(call: Call, table_names: Iterable[str]) -> MaintenanceRun:
 
 def unattended(scope: Scope, table_names: Iterable[str]) -> bool:
     """Maintain tables by their retentions, and trim the log. False if a next try may do more."""
-    call, log = Call(scope, Keeping(), is_unattended=True), scope.environment.log
-    run = some(call, table_names)
+    run = some(Call(scope, Keeping(), is_unattended=True), table_names)
     for error in run.errors:
         logging.getLogger("lakana").warning("A table's retention was not applied. %s", error)
-    if log.state.position - (log.state.get(_TRIMMED) or 0) > _LONG_LOG:
-        with suppress(OutOfTime):
-            logs.trim(call, log, clock.millis(clock.now()), Tally())
-            log.commit(lambda t: t.put(_TRIMMED, "", t.state.position))
+    logs.trim_if_long(scope, whole=True)
     return run.status in (Status.COMPLETE, Status.FAILED)
 
 

@@ -14,6 +14,7 @@ from lakana.external import catalog_tables, mirroring, sources
 from lakana.history import deployments, fold, jobs, runs
 from lakana.history.runs import Claim, LeaseLost, RunEntry
 from lakana.lake.state import Transaction
+from lakana.maintenance import logs
 from lakana.results.runs import RunStatus, TaskKind
 from lakana.runs import building, lifecycle, planning
 from lakana.runs.executor import Control, Executor
@@ -53,6 +54,7 @@ def execute(scope: Scope, claim: Claim, control: Control) -> RunStatus | None:
             _maintain(execution)
             if any(asset.retention for asset in execution.manifest.assets):
                 _apply_retention(scope)
+            logs.trim_if_long(scope, whole=False)
             mirroring.catch_up(scope)
         return status
     return None

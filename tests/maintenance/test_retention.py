@@ -1,14 +1,17 @@
 """`retention`, the retention of stored text, and metadata that grows in step with the writes."""
 
+from pathlib import Path
+
 import pytest
 
 import lakana
 from lakana.history.events import Event
+from lakana.lake.state import Keyspace
 from lakana.write import manual_writes
 from lakana.write.updates import TableUpdate
 from tests.maintenance.test_maintenance import append, files, ids
 from tests.support.outside import outside_rows
-from tests.support.past import ago
+from tests.support.past import ago, record
 from tests.support.python_assets import python, succeeded
 
 LAST_TWO = {"keep_days": 0, "keep_last": 2}
@@ -107,3 +110,18 @@ def test_old_task_logs_and_errors_that_quote_data_are_cleared(project, client, c
     errors = [client.runs.get(None, run.id).tasks[0].error_message for run in (old, new)]
     assert ["a secret" in error for error in errors] == [False, True]
     assert [bool(client.runs.logs(None, run.id)) for run in (old, new)] == [False, True]
+
+
+def test_a_run_empties_the_large_entries_of_a_long_log(lake, project, client):
+    project.asset("s.t", "SELECT 1 AS id").build()
+    record(lake, "task_logs", [{"run_id": "long", "message": "x" * 10_000}])
+    (large,) = (file for file in files(lake, "/entries/") if b"xxxx" in Path(file).read_bytes())
+    log = client._connection.scope(None).environment.log
+    for number in range(1000):
+        log.commit(lambda t, n=number: t.put(Keyspace("filler", int), "", n))
+    project.build()
+    assert Path(large).stat().st_size < 100
+    Path(log.folder, "head.json").unlink()
+    assert project.rows("SELECT len(message) FROM system.task_logs WHERE run_id = 'long'") == [
+        (10_000,)
+    ]
