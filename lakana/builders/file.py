@@ -43,7 +43,7 @@ class FileBuilder(Builder):
         return Definition(None, file.settings(None), code)
 
     def bind(self, reader: Reader, session: Session, asset: Asset, data: bytes) -> Plan:
-        plan, hints = _read(session, asset.path, data)
+        plan, hints = _read(session, asset, data)
         for hint in hints:
             logging.getLogger("lakana").warning("%s: %s", asset.path, hint)
         return plan
@@ -55,20 +55,22 @@ class FileBuilder(Builder):
     def rows(self, attempt: Attempt, asset: Asset, request: RowRequest) -> Iterator[Batch]:
         environment, project = attempt.scope.environment, attempt.execution.manifest
         plan, hints = _read(
-            attempt.session, asset.path, deployments.read_file(environment, project, asset.path)
+            attempt.session, asset, deployments.read_file(environment, project, asset.path)
         )
         for hint in hints:
             attempt.log(hint)
         yield conform(attempt.session, request.target, plan, request.spec)
 
 
-def _read(session: Session, path: str, data: bytes) -> tuple[Plan, Sequence[str]]:
+def _read(session: Session, asset: Asset, data: bytes) -> tuple[Plan, Sequence[str]]:
     """The file's rows, with hints about how it was read."""
+    path = asset.path
+    options = LoadOptions(types=asset.column_types if layout.suffix(path) == "csv" else {})
     copy = session.engine.scratch / f"{clock.new_id()}.{path.rpartition('.')[2]}"
     copy.write_bytes(data)
     try:
         labels = {str(copy): path}
-        plan, load = inputs.from_files(session.engine, session.watchdog, labels, LoadOptions())
+        plan, load = inputs.from_files(session.engine, session.watchdog, labels, options)
         return plan, load.hints
     except ValidationError as error:
         place = re.match(rf"{re.escape(path)}(?::(\d+))?: ", str(error))

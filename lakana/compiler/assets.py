@@ -14,7 +14,7 @@ from lakana.compiler.config import Config
 from lakana.materializations.registry import MATERIALIZATIONS, materialization_of
 from lakana.project import sql_file, text, values
 from lakana.project.document import Node
-from lakana.project.manifest import DECIDE_NO_ROWS, DECIDE_THE_ROWS, Asset, Check, Engine
+from lakana.project.manifest import DECIDE_NO_ROWS, DECIDE_THE_ROWS, Asset, Check, Engine, Input, Language
 from lakana.project.problems import Problem, Report
 from lakana.refresh.setting import AUTO, REFRESH, obstacle_to_refresh
 from lakana.settings import Settings
@@ -30,6 +30,7 @@ class AssetReader:
     ) -> None:
         self.checks: list[Check] = []
         self._config, self._queries, self._shared_code = config, queries, shared_code
+        self._seeds = {names.key(each.table.name): each.table for each in config.seeds}
         self._readers = options.asset_readers(settings)
         self._defaults = {"retries": min(2, settings.run__max_retries), **config.defaults}
         self.undescribed: dict[str, tuple[int, list[str]]] = {}
@@ -50,6 +51,8 @@ class AssetReader:
         if columns := definition.settings.get("columns"):
             definition.settings.update(columns=columns.docs, column_types=columns.types)
         asset = _with_refresh(_asset(name, report.path, builder, definition), definition, report)
+        if asset.language == Language.FILE and (seed := self._seeds.get(names.key(name))):
+            asset = _as_declared(asset, seed)
         if asset.function:
             logic = builder.logic(asset, {asset.path: data}.get)
             essence = text.fingerprint(logic, asset.function, self._shared_code)
@@ -110,6 +113,19 @@ def _asset(name: str, path: str, builder: Builder, definition: Definition) -> As
     if "materialize" in fields and definition.front and definition.front.get("materialize"):
         fields["materialize"] = str(fields["materialize"])  # see `Asset.is_table_by_default`
     return Asset(name, path, builder.language, fingerprint, **fields, settings=settings)
+
+
+def _as_declared(asset: Asset, seed: Input) -> Asset:
+    """A data file with what `seeds` says of it. The types decide how it is read."""
+    types = seed.column_types
+    return msgspec.structs.replace(
+        asset,
+        description=seed.description or asset.description,
+        owner=seed.owner or asset.owner,
+        columns=seed.columns,
+        column_types=types,
+        fingerprint=text.fingerprint(asset.fingerprint, types) if types else asset.fingerprint,
+    )
 
 
 def _with_refresh(asset: Asset, definition: Definition, report: Report) -> Asset:

@@ -39,6 +39,7 @@ class Config(Record, frozen=True):
     inputs: tuple[DeclaredInput, ...] = ()
     guard: bool = False
     openlineage: str | None = None
+    seeds: tuple[DeclaredInput, ...] = ()
 
 
 def read_config(
@@ -87,6 +88,7 @@ def readers(
         "namespaces": _by_namespace(defaults, assets, report),
         "vars": partial(read_variables, report=report),
         "inputs": partial(read_inputs, report=report),
+        "seeds": partial(read_inputs, report=report),
         "requirements": section(
             {"fields": values.list_of(values.choice(_REQUIRABLE)), "column_docs": values.flag}
         ),
@@ -144,6 +146,7 @@ def _resolve(
         namespaces=found.get("namespaces", {}),
         variables=found.get("vars", {}),
         inputs=found.get("inputs", ()),
+        seeds=found.get("seeds", ()),
     )
 
 

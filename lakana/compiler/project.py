@@ -15,7 +15,7 @@ from lakana.compiler.macros import Expander
 from lakana.project import layout, text, versions
 from lakana.project.files import ProjectFiles
 from lakana.project.layout import CONFIG
-from lakana.project.manifest import Check, Manifest
+from lakana.project.manifest import Check, Language, Manifest
 from lakana.project.problems import Fault, Problem, Report
 from lakana.project.sql_file import Queries
 from lakana.settings import Settings
@@ -53,6 +53,13 @@ def compile_project(
             of_config.add(each.line, f"{cause} Move these settings to its file.")
         else:
             reader.declare(each.table.name, each.checks, of_config)
+    data_files = {names.key(a.name): a.name for a in assets.values() if a.language == Language.FILE}
+    for each in config.seeds:
+        if table := data_files.get(names.key(each.table.name)):
+            reader.declare(table, each.checks, of_config)
+        else:
+            cause = f"{each.table.name} is under seeds, but no data file under assets/ builds it."
+            of_config.add(each.line, f"{cause} Correct the name.")
     has_python = layout.has_python_asset(contents)
     needed = (
         contents if has_python else [a.path for a in assets.values() if builder_of(a).needs_file]
