@@ -14,7 +14,15 @@ from lakana.compiler.config import Config
 from lakana.materializations.registry import MATERIALIZATIONS, materialization_of
 from lakana.project import sql_file, text, values
 from lakana.project.document import Node
-from lakana.project.manifest import DECIDE_NO_ROWS, DECIDE_THE_ROWS, Asset, Check, Engine, Input, Language
+from lakana.project.manifest import (
+    DECIDE_NO_ROWS,
+    DECIDE_THE_ROWS,
+    Asset,
+    Check,
+    Engine,
+    Input,
+    Language,
+)
 from lakana.project.problems import Problem, Report
 from lakana.refresh.setting import AUTO, REFRESH, obstacle_to_refresh
 from lakana.settings import Settings

@@ -5,37 +5,53 @@ from typing import Any
 
 from lakana.dbt.drafts import CannotCarry, CheckDraft
 from lakana.dbt.manifest import GenericTest, Node
-from lakana.dbt.relations import Relations
-from lakana.dbt.translation import column_named, to_duckdb
+from lakana.dbt.relations import Relations, column_sql
+from lakana.dbt.translation import column_named, stored_type, to_duckdb
 from lakana.sql import quoting
 
 _GENERIC = ("not_null", "unique", "accepted_values", "relationships")
-_PLAIN_COUNT = "count(*)"
+_COUNT = "count(*)"
 
 
 def check(
     node: Node, table: str | None, other: str | None, relations: Relations, dialect: str
-) -> CheckDraft:
-    """`table` is the tested table and `other` the one it refers to, where they are tables."""
-    if str(node.config.get("fail_calc") or _PLAIN_COUNT).replace(" ", "").lower() != _PLAIN_COUNT:
-        raise CannotCarry("A check counts rows, and this has a fail_calc. Write a check file.")
-    settings, losses = _severity(node)
-    settings = {"description": node.description} | settings
-    test = node.test_metadata
-    if test and table and _is_built_in(node, test) and (other or test.name != "relationships"):
+) -> tuple[CheckDraft, set[str]]:
+    """The check, and the tables that it names.
+
+    `table` is the tested table and `other` the one it refers to, where they are tables.
+    """
+    test, declared = node.test_metadata, None
+    is_built_in = test and _is_built_in(node, test) and (other or test.name != "relationships")
+    if test and table and is_built_in and _counts_rows(node):
         column = str(test.kwargs.get("column_name") or node.column_name)
         where = node.config.get("where")
         rows = relations.sql(table)
         rows = f"(SELECT * FROM {rows} WHERE {where}\n) AS tested" if where else rows
         query = _generic(test, column, rows, relations.sql(other) if other else "")
-        # A declared check may count rows where dbt counts values, which matters to a threshold.
-        is_plain = not where and "tolerate" not in settings
-        declared = _declared(test, column, other, dialect) if is_plain else None
-        return CheckDraft(to_duckdb(query, dialect), settings, declared, losses)
-    if node.compiled_code is None:
+        declared = None if where else _declared(test, column, other, dialect)
+        read = {table, other or table}
+    elif node.compiled_code is None:
         raise CannotCarry("It has no compiled SQL. Run `dbt compile`, then import again.")
-    query = to_duckdb(relations.spliced(node.compiled_code), dialect)
-    return CheckDraft(query, settings, losses=losses)
+    elif test and table and (condition := _of_a_column(test, node.compiled_code, dialect)):
+        query = f"SELECT *\nFROM {relations.sql(table)}\nWHERE NOT ({condition})"
+        return _judged(node, query, {"expect": condition}), {table}
+    else:
+        query, read = relations.rewritten(node.compiled_code)
+    return _judged(node, to_duckdb(query, dialect), declared), read
+
+
+def _of_a_column(test: GenericTest, compiled: str, dialect: str) -> str | None:
+    """A condition for the tests of dbt_expectations that dbt answers while it compiles."""
+    name = column_named(str(test.kwargs.get("column_name")), dialect)
+    if not name or test.namespace != "dbt_expectations":
+        return None
+    if test.name == "expect_column_to_exist" and not test.kwargs.get("column_index"):
+        return f"typeof({column_sql(name)}) IS NOT NULL"
+    if not (listed := re.search(r"relation_column_type not in \('(.*)'\)", compiled)):
+        return None
+    kinds = {kind for each in listed[1].split("', '") if (kind := stored_type(each, dialect))}
+    allowed = ", ".join(map(quoting.text, sorted(kinds)))
+    return f"split_part(typeof({column_sql(name)}), '(', 1) IN ({allowed})" if kinds else None
 
 
 def _is_built_in(node: Node, test: GenericTest) -> bool:
@@ -95,17 +111,29 @@ def _declared(
     return None
 
 
-def _severity(node: Node) -> tuple[dict[str, Any], tuple[str, ...]]:
+def _counts_rows(node: Node) -> bool:
+    return str(node.config.get("fail_calc") or _COUNT).replace(" ", "").lower() == _COUNT
+
+
+def _judged(node: Node, query: str, declared: dict[str, Any] | None) -> CheckDraft:
+    """The check with the test's severity and thresholds."""
     error_if, warn_if = (str(node.config.get(key) or "!= 0") for key in ("error_if", "warn_if"))
-    losses = []
-    if _allowed(warn_if) != 0:
-        losses.append(f"warn_if: {warn_if} has no equal. The check warns from the first row.")
-    if str(node.config.get("severity", "error")).lower() == "warn":
-        return {"on_failure": "warn"}, tuple(losses)
-    if (allowed := _allowed(error_if)) is None:
-        losses.append(f"error_if: {error_if} has no equal. The check blocks from the first row.")
-    tolerance = {"tolerate": allowed} if allowed else {}
-    return {"on_failure": "block"} | tolerance, tuple(losses)
+    error_if = warn_if if node.only_warns else error_if
+    settings: dict[str, Any] = {"description": node.description}
+    settings["on_failure"] = "warn" if node.only_warns else None
+    allowed, unnoticed = _allowed(error_if), _allowed(warn_if)
+    rows = f"FROM (\n{query.strip()}\n) AS failures"
+    if allowed is None or unnoticed is None or not _counts_rows(node):
+        measure = node.config.get("fail_calc") or _COUNT
+        query = f"FROM (SELECT {measure} AS measured {rows})\nWHERE measured {error_if}"
+        loss = f"warn_if: {warn_if} has no equal. The check has only its error_if."
+        return CheckDraft(query, settings, losses=(loss,) if warn_if != error_if else ())
+    if unnoticed := min(allowed, unnoticed):
+        query = f"SELECT * {rows}\nQUALIFY count(*) OVER () > {unnoticed}"
+    if allowed and not node.only_warns:
+        settings["tolerate"] = allowed
+    # A declared check may count rows where dbt counts values, which matters to a threshold.
+    return CheckDraft(query, settings, None if allowed else declared)
 
 
 def _allowed(condition: str) -> int | None:

@@ -3,16 +3,27 @@
 import graphlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
 from sqlglot.errors import SqlglotError
 
 from lakana import names
-from lakana.dbt import checks, drafts, models, seeds, template
-from lakana.dbt.drafts import AssetDraft, CannotCarry
+from lakana.dbt import (
+    checks,
+    contracts,
+    drafts,
+    models,
+    python_models,
+    seeds,
+    snapshots,
+    template,
+    unit_tests,
+    variables,
+)
+from lakana.dbt.drafts import AssetDraft, CannotCarry, CheckDraft, Verbatim
 from lakana.dbt.manifest import Manifest, Node
 from lakana.dbt.relations import Relations, file_safe, is_outside_file
 from lakana.dbt.translation import dialect_of
@@ -24,8 +35,8 @@ _IGNORED_SETTINGS = (
     *("pre-hook", "post-hook", "sql_header", "grants", "partition_by", "incremental_predicates"),
     *("merge_update_columns", "merge_exclude_columns"),
 )
+_TABLES = ("model", "seed", "snapshot", "source")
 _NO_EQUAL = {
-    "snapshot": "Lakana has no dbt snapshots. Load its table, or rebuild it as an increment.",
     "operation": "Lakana runs no on-run-start or on-run-end hooks.",
     "analysis": "An analysis builds no table. Run its compiled SQL with `lakana sql`.",
 }
@@ -39,123 +50,213 @@ class Loss(Record, frozen=True):
     """Whether the whole node is missing from the project, and not just a part of it."""
 
 
+class PlacedCheck(Record, frozen=True):
+    node: Node
+    table: str
+    name: str
+    settings: dict[str, Any]
+
+
 class Conversion:
-    def __init__(self, manifest: Manifest, project: Path, into: Path) -> None:
+    def __init__(
+        self, manifest: Manifest, project: Path, into: Path, schemas: Mapping[str, str]
+    ) -> None:
         self.losses: list[Loss] = []
         self.assets: dict[str, AssetDraft] = {}
-        self.checks: defaultdict[str, list[str]] = defaultdict(list)
-        self.inputs: set[str] = set()
+        self.checks: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        """By table, the names of its checks under their keys."""
+        self.tests: list[PlacedCheck] = []
+        self.inputs: dict[str, str] = {}
+        """From each table that the project reads and does not build to its node."""
+        self.pasts: dict[str, str] = {}
+        """From each table that goes on from the rows that dbt kept to its node."""
+        self.built_by_dbt: dict[str, Node] = {}
         self.files: dict[str, bytes] = {}
-        self._project, self._into = project, into
+        self._manifest, self._project, self._into = manifest, project, into
         self._folders: set[str] = set()
+        self._waits: defaultdict[str, set[str]] = defaultdict(set)
+        """By node, the other nodes that its checks read."""
+        self._variables: dict[str, Verbatim] = {}
         self._declared: defaultdict[str, dict[str, Any]] = defaultdict(dict)
-        self._left_out: set[str] = set()
         self._dialect = dialect_of(manifest.metadata.adapter_type or "duckdb")
         everything = manifest.nodes | manifest.sources
-        self._nodes = {k: n for k, n in everything.items() if n.config.get("enabled", True)}
+        self.nodes = {k: n for k, n in everything.items() if n.config.get("enabled", True)}
         tables = {
-            unique_id: node
-            for unique_id, node in self._nodes.items()
-            if node.resource_type in ("model", "seed", "snapshot", "source")
-            and not node.is_ephemeral
+            k: n for k, n in self.nodes.items() if n.resource_type in _TABLES and not n.is_ephemeral
         }
-        self._relations = Relations(tables, self._dialect)
-        self._order = {unique_id: n for n, unique_id in enumerate(_in_order(self._nodes))}
-        # Tests last: whether a source is read is known only once every model is placed.
-        for unique_id in sorted(self._order, key=lambda k: self._nodes[k].resource_type == "test"):
-            with self._carrying(unique_id):
-                self._add(unique_id, self._nodes[unique_id])
-        for kind in ("exposures", "metrics", "semantic_models", "unit_tests"):
-            reason = f"Lakana has no {kind.replace('_', ' ')}."
-            self.losses += [Loss(unique_id, reason, True) for unique_id in getattr(manifest, kind)]
+        self.relations = Relations(tables, self._dialect, schemas)
+        self._order = {unique_id: n for n, unique_id in enumerate(_in_order(self.nodes))}
+        self._convert()
         self._render(manifest.metadata.project_name or project.resolve().name)
 
-    @contextmanager
-    def _carrying(self, unique_id: str) -> Iterator[None]:
-        try:
-            yield
-        except (CannotCarry, SqlglotError) as error:
-            reason = str(error).partition("\n")[0]
-            if isinstance(error, SqlglotError):
-                reason = f"Its {self._dialect} SQL cannot be translated ({reason}). Rewrite it."
-            self._left_out.add(unique_id)
-            self.losses.append(Loss(unique_id, reason, True))
+    def _convert(self) -> None:
+        """Readers come before what they read, which has a place only if something reads it."""
+        of_kind: defaultdict[str, list[str]] = defaultdict(list)
+        for unique_id in self._order:
+            of_kind[self.nodes[unique_id].resource_type].append(unique_id)
+        for kind in ("seed", "snapshot", "model"):
+            self._each(of_kind.pop(kind, []), self._add_table)
+        self._each(of_kind.pop("source", []), self._add_source)
+        self._each(of_kind.pop("test", []), self._add_test)
+        self._each(self._manifest.unit_tests, self._add_unit_test)
+        for kind, others in of_kind.items():
+            reason = _NO_EQUAL.get(kind, "Lakana has no such thing.")
+            self.losses += [Loss(unique_id, reason, True) for unique_id in others]
+        for kind in ("exposures", "metrics", "semantic_models", "saved_queries", "functions"):
+            reason = f"Lakana has no {kind.replace('_', ' ')}."
+            self.losses += [Loss(each, reason, True) for each in getattr(self._manifest, kind)]
 
-    def _add(self, unique_id: str, node: Node) -> None:
-        if node.resource_type not in ("model", "seed", "source", "test"):
-            raise CannotCarry(_NO_EQUAL.get(node.resource_type, "Lakana has no such thing."))
-        if missing := [p for p in node.depends_on.nodes if p in self._left_out]:
-            raise CannotCarry(f"It reads {missing[0]}, which was left out.")
-        if node.resource_type == "test":
-            self._add_check(unique_id, node)
-        elif not node.is_ephemeral:
-            self._add_table(unique_id, node)
+    def _each(self, unique_ids: Iterable[str], add: Callable[[str], Iterable[str]]) -> None:
+        """`add` gives what it could not carry of a node."""
+        for unique_id in unique_ids:
+            try:
+                self.losses += [Loss(unique_id, loss, False) for loss in add(unique_id)]
+            except (CannotCarry, SqlglotError) as error:
+                reason = str(error).partition("\n")[0]
+                if isinstance(error, SqlglotError):
+                    reason = f"Its {self._dialect} SQL cannot be translated ({reason}). Rewrite it."
+                self.losses.append(Loss(unique_id, reason, True))
 
-    def _add_table(self, unique_id: str, node: Node) -> None:
-        table = self._relations.names[unique_id]
+    def _add_table(self, unique_id: str) -> list[str]:
+        node, relations, dialect = self.nodes[unique_id], self.relations, self._dialect
+        if node.is_ephemeral:
+            return self._fixed_at_compile(node)
+        table = relations.histories.get(unique_id) or relations.names[unique_id]
+        self.built_by_dbt[table], parents = node, self._parents(node)
         if node.resource_type == "model":
-            draft = models.model(node, table, self._relations, self._dialect)
+            draft = models.model(node, table, parents, relations, dialect)
         elif node.resource_type == "seed":
-            draft = seeds.seed(node, self._project, self._dialect)
-        elif is_outside_file(node):
+            draft = seeds.seed(node, self._project, dialect)
+        else:
+            draft = snapshots.history(node, relations, dialect)
+        losses = [f"Lakana has no {key}." for key in _IGNORED_SETTINGS if node.config.get(key)]
+        losses += [*draft.losses, *self._fixed_at_compile(node)]
+        types, body = contracts.types(node, dialect), draft.body
+        promised, unkept = contracts.constraints(node, relations.sql(table), dialect)
+        if isinstance(body, str) and draft.suffix == "sql":
+            body, fixed = variables.with_variables(node.raw_code, body, self._variables)
+            if fixed:
+                losses.append(f"The var {', '.join(fixed)} keeps the value that dbt compiled.")
+            if types and draft.settings.get("materialize") != "view":
+                body = contracts.with_casts(body, types)
+        settings = _settings(node, draft.settings, types)
+        if draft.suffix == "py":
+            body = python_models.python_file(node, parents, settings)
+            self.files[python_models.CONTEXT] = python_models.context_file()
+        elif draft.suffix != "sql" and settings.pop("tags"):
+            losses.append("A data file has no tags.")
+        self.assets[table] = AssetDraft(body, settings, suffix=draft.suffix)
+        if settings.get("materialize") in ("incremental", "history") and "window" not in settings:
+            self.pasts[table] = unique_id
+        self._note_reads(node)
+        for name, check in promised.items() if types else ():
+            self._place(table, name, check)
+        return losses + unkept
+
+    def _add_source(self, unique_id: str) -> list[str]:
+        node, table = self.nodes[unique_id], self.relations.names[unique_id]
+        if table not in self.inputs:
+            raise CannotCarry("No model reads it.")
+        fresh, losses = contracts.freshness(node, self.relations.sql(table), self._dialect)
+        if is_outside_file(node):
             draft, folders = models.file_source(node, self._project, self._into)
             self._folders.update(folders)
-        else:
-            draft = None
-        losses = [f"Lakana has no {key}." for key in _IGNORED_SETTINGS if node.config.get(key)]
-        if node.constraints or any(column.constraints for column in node.columns.values()):
-            losses.append("Its constraints are not enforced. Declare them as checks.")
-        if (node.config.get("contract") or {}).get("enforced"):
-            losses.append("Its contract is not enforced. Cast its columns to those types.")
-        if node.loaded_at_field:
-            losses.append("Its freshness is not checked. Declare a freshness check on a reader.")
-        losses += template.fixed_at_compile(node.raw_code, node.compiled_code or "")
-        docs = _documentation(node)
-        if any(docs.values()) and not (draft and isinstance(draft.body, str)):
-            losses.append("Its descriptions and tags have no place: it is not a SQL asset.")
-        if draft:
-            self.assets[table] = AssetDraft(draft.body, docs | draft.settings)
-            self.inputs.update(self._tables_read(node))
-            losses += draft.losses
-        self.losses += [Loss(unique_id, loss, False) for loss in losses]
+            self.assets[table] = AssetDraft(draft.body, _settings(node, {}, {}))
+        for name, check in fresh.items():
+            self._place(table, name, check)
+        return losses
 
-    def _add_check(self, unique_id: str, node: Node) -> None:
-        parents = node.depends_on.nodes
+    def _add_test(self, unique_id: str) -> list[str]:
+        node, known = self.nodes[unique_id], self.relations.names
         tested = self._tested(node)
-        table = self._relations.names.get(tested or "")
-        referred = next((parent for parent in parents if parent != tested), tested)
-        other = self._relations.names.get(referred or "")
-        draft = checks.check(node, table, other, self._relations, self._dialect)
-        losses, declared = list(draft.losses), draft.declared
-        losses += template.fixed_at_compile(node.raw_code, node.compiled_code or "")
-        if table and other and table in self._tables_read(self._nodes[referred or ""], deep=True):
-            # A check cannot wait for a table that is built from its own.
-            table, declared = other, None
-        if table is None:
-            # The last table to be built, so that every table that it reads is ready.
-            known = [t for t in self._tables_read(node) if t in self.assets or t in self.inputs]
-            if not known:
-                raise CannotCarry("It reads no table that the project builds or reads.")
-            table = known[-1]
-            if tested:
-                losses.append(f"Its model is ephemeral, so it is a check of {table}.")
-        elif table not in self.assets and table not in self.inputs:
-            raise CannotCarry(f"No model reads {table}, so the project cannot check it.")
+        referred = next((parent for parent in node.depends_on.nodes if parent != tested), tested)
+        own = known.get(tested or "")
+        draft, named = checks.check(
+            node, own, known.get(referred or ""), self.relations, self._dialect
+        )
+        if not (read := [each for each in self._read_by(node) if known[each] in named]):
+            raise CannotCarry("dbt answered it while compiling: its SQL reads no table.")
+        if own and not self._is_there(tested or ""):
+            raise CannotCarry(f"No model reads {own}, so the project cannot check it.")
+        if not (there := [each for each in read if self._is_there(each)]):
+            raise CannotCarry("It reads no table that the project builds or reads.")
+        choices = [*(each for each in there if each == tested), *reversed(there)]
+        holder = next((each for each in choices if self._can_wait(each, read)), there[-1])
+        self._waits[holder].update(each for each in read if each != holder)
+        table = known[holder]
+        self._note_reads(node)
+        name = self._place(
+            table, node.name, draft if table == own else replace(draft, declared=None)
+        )
+        self.tests.append(PlacedCheck(node, table, name, draft.settings))
+        losses = [*draft.losses, *self._fixed_at_compile(node)]
+        if tested and not own:
+            losses.append(f"Its model is ephemeral, so it is a check of {table}.")
+        return losses
+
+    def _add_unit_test(self, unique_id: str) -> list[str]:
+        test = self._manifest.unit_tests[unique_id]
+        tested = next(iter(test.depends_on.nodes), "")
+        if (table := self.relations.names.get(tested, "")) not in self.assets:
+            raise CannotCarry("Its model is not an asset.")
+        if "window" in self.assets[table].settings:
+            raise CannotCarry("Its model is built by windows. Write it again, with a `window`.")
+        parents = self._parents(self.nodes[tested])
+        keys = unit_tests.unit_test(test, parents, self._variables, self._dialect)
+        path = f"unit_tests/{table.replace('.', '/')}/{file_safe(test.name)}.yaml"
+        self.files[path] = drafts.as_yaml(keys).encode()
+        return []
+
+    def _place(self, table: str, name: str, draft: CheckDraft) -> str:
+        """Adds the check, and returns the name that it got."""
         if len(self.checks[table]) == MAX_CHECKS_ON_A_TABLE:
             raise CannotCarry(f"{table} has too many checks already. Combine some.")
-        name = file_safe(node.name)
-        while names.key(name) in map(names.key, self.checks[table]):
+        name = file_safe(name)
+        while names.key(name) in self.checks[table]:
             name += "_"
-        self.checks[table].append(name)
-        self.inputs.update(self._tables_read(node))
-        asset = self.assets.get(table)
-        if declared and asset and isinstance(asset.body, str):
-            given = {key: value for key, value in draft.settings.items() if value}
-            self._declared[table][name] = declared | given
+        self.checks[table][names.key(name)] = name
+        if draft.declared and (table not in self.assets or self.assets[table].suffix != "py"):
+            self._declared[table][name] = draft.declared | _given(draft.settings)
         else:
             path = f"checks/{table.replace('.', '/')}/{name}.sql"
             self.files[path] = drafts.sql_file(draft.settings, draft.query)
-        self.losses += [Loss(unique_id, loss, False) for loss in losses]
+        return name
+
+    def _can_wait(self, table: str, read: list[str]) -> bool:
+        """Whether a check of the table can wait for these: none is built, or checked, from it."""
+        found: set[str] = set()
+        waiting = [each for each in read if each != table]
+        while waiting:
+            if (each := waiting.pop()) in self.nodes and each not in found:
+                found.add(each)
+                waiting += [*self.nodes[each].depends_on.nodes, *self._waits[each]]
+        return table not in found
+
+    def _is_there(self, unique_id: str) -> bool:
+        table = self.relations.histories.get(unique_id) or self.relations.names[unique_id]
+        return table in self.assets or self.relations.names[unique_id] in self.inputs
+
+    def _note_reads(self, node: Node) -> None:
+        """Whatever is read and, in the end, has no asset is an input."""
+        for parent in self._read_by(node):
+            self.inputs.setdefault(self.relations.names[parent], parent)
+
+    def _fixed_at_compile(self, node: Node) -> list[str]:
+        """Of its own Jinja, and of the macros of its package that it calls."""
+        macros, called = self._manifest.macros, list(node.depends_on.macros)
+        own = []
+        for name in called:
+            if name in macros and macros[name].package_name == node.package_name:
+                own.append(macros[name].macro_sql)
+                called += set(macros[name].depends_on.macros) - set(called)
+        is_batched = node.config.get("incremental_strategy") == "microbatch"
+        compiled = "" if is_batched else node.compiled_code or ""
+        return template.fixed_at_compile(" ".join([node.raw_code, *own]), compiled)
+
+    def _parents(self, node: Node) -> dict[str, Node]:
+        """By table, or by unique id where one is ephemeral."""
+        known = self.relations.names
+        return {known.get(p, p): self.nodes[p] for p in node.depends_on.nodes if p in self.nodes}
 
     def _tested(self, node: Node) -> str | None:
         """The node that a generic test is declared on. dbt lists it after the one referred to."""
@@ -163,40 +264,66 @@ class Conversion:
             return None
         return node.attached_node or next(reversed(node.depends_on.nodes), None)
 
-    def _tables_read(self, node: Node, *, deep: bool = False) -> list[str]:
-        """Through ephemeral models or, if deep, all. Each comes after those it is built from."""
+    def _read_by(self, node: Node) -> list[str]:
+        """The tables, through ephemeral models. Each comes after those it is built from."""
         found: set[str] = set()
         waiting = list(node.depends_on.nodes)
         while waiting:
-            if (parent := waiting.pop()) in self._nodes and parent not in found:
+            if (parent := waiting.pop()) in self.nodes and parent not in found:
                 found.add(parent)
-                if deep or self._nodes[parent].is_ephemeral:
-                    waiting += self._nodes[parent].depends_on.nodes
-        known = self._relations.names
-        return [known[p] for p in sorted(found, key=self._order.__getitem__) if p in known]
+                if self.nodes[parent].is_ephemeral:
+                    waiting += self.nodes[parent].depends_on.nodes
+        return sorted(found & self.relations.names.keys(), key=self._order.__getitem__)
 
     def _render(self, project_name: str) -> None:
-        self.inputs -= set(self.assets)
+        for unique_id, history in self.relations.histories.items():
+            if history in self.assets and (view := self.relations.names[unique_id]) in self.inputs:
+                node, table = self.nodes[unique_id], self.relations.sql(history)
+                self.assets[view] = snapshots.with_dbt_columns(node, table, self._dialect)
+        self.inputs = {t: node for t, node in self.inputs.items() if t not in self.assets}
+        data_files = {}
         for table, asset in self.assets.items():
-            path = f"assets/{table.replace('.', '/')}"
-            if isinstance(asset.body, bytes):
-                self.files[f"{path}.parquet"] = asset.body
-            else:
-                settings = asset.settings | {"checks": self._declared[table]}
-                self.files[f"{path}.sql"] = drafts.sql_file(settings, asset.body)
-        project: dict[str, Any] = {"repo": re.sub(r"^-|[^A-Za-z0-9_-]", "_", project_name)[:64]}
-        if self._folders:
-            project["sources"] = sorted(self._folders)
-        self.files["lakana.yaml"] = drafts.as_yaml(project).encode()
+            settings, body = asset.settings | {"checks": self._declared[table]}, asset.body
+            path = f"assets/{table.replace('.', '/')}.{asset.suffix}"
+            self.files[path] = drafts.sql_file(settings, body) if isinstance(body, str) else body
+            if asset.suffix in ("csv", "parquet"):
+                data_files[table] = _given(settings)
+        inputs = {
+            table: _given(
+                _settings(self.nodes[node], {}, {})
+                | {"tags": None, "checks": self._declared[table]}
+            )
+            for table, node in sorted(self.inputs.items())
+        }
+        project = {
+            "repo": re.sub(r"^-|[^A-Za-z0-9_-]", "_", project_name)[:64],
+            "sources": sorted(self._folders),
+            "vars": self._variables,
+            "inputs": _given(inputs),
+            "seeds": _given(data_files),
+        }
+        self.files["lakana.yaml"] = drafts.as_yaml(_given(project)).encode()
 
 
-def _documentation(node: Node) -> dict[str, Any]:
+def _given(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if value}
+
+
+def _settings(node: Node, drafted: dict[str, Any], types: dict[str, str]) -> dict[str, Any]:
+    """The node's documentation and contract, with the settings that its draft has."""
+    columns = drafted.get("columns") or {name: {"type": kind} for name, kind in types.items()}
+    spelled = {names.key(name): name for name in columns}
+    for name, column in node.columns.items():
+        if words := (column.description or "").strip():
+            typed = spelled.get(names.key(name))
+            columns[typed or name] = columns[typed] | {"description": words} if typed else words
     owner = (node.config.get("meta") or node.meta).get("owner")
     return {
-        "description": (node.description or "").strip(),
+        "description": (node.description or node.source_description or "").strip(),
         "owner": owner if isinstance(owner, str) else None,
         "tags": list(dict.fromkeys(node.tags)),
-        "columns": {n: c.description.strip() for n, c in node.columns.items() if c.description},
+        **drafted,
+        "columns": columns,
     }
 
 

@@ -14,10 +14,18 @@ class CannotCarry(Exception):
 
 class AssetDraft(Record, frozen=True):
     body: str | bytes
-    """A query, or a Parquet file."""
+    """A query, or the content of another kind of file."""
     settings: dict[str, Any] = {}
     losses: tuple[str, ...] = ()
     """What of the node the asset does not do, and why."""
+    suffix: str = "sql"
+
+
+class Verbatim(Record, frozen=True):
+    """A variable's value, which YAML must neither round nor take for another kind."""
+
+    text: str
+    is_text: bool
 
 
 class CheckDraft(Record, frozen=True):
@@ -34,13 +42,21 @@ class _Dumper(yaml.SafeDumper):
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
     def represent_list(self, data: Any) -> yaml.SequenceNode:
-        return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=True)
+        is_flat = not any(isinstance(item, dict) for item in data)
+        return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=is_flat)
+
+    def represent_verbatim(self, data: Verbatim) -> yaml.ScalarNode:
+        if data.is_text:
+            return self.represent_scalar("tag:yaml.org,2002:str", data.text, '"')
+        tag = self.resolve(yaml.ScalarNode, data.text, (True, False))  # type: ignore[no-untyped-call]
+        return self.represent_scalar(tag, data.text)
 
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
 
 _Dumper.add_representer(str, _Dumper.represent_str)
+_Dumper.add_representer(Verbatim, _Dumper.represent_verbatim)
 _Dumper.add_representer(list, _Dumper.represent_list)
 
 

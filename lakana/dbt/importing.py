@@ -1,13 +1,37 @@
-"""Writing the imported project: every file or none, and never over an existing one."""
+"""An import: writing the project, bringing its data, and proving that it builds."""
 
 import os
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
+from enum import StrEnum
 from pathlib import Path
 
-from lakana.dbt import manifest
+import duckdb
+from msgspec.structs import replace
+
+from lakana import names
+from lakana.client import Client
+from lakana.dbt import dbt_project, verifying, warehouse
 from lakana.dbt.conversion import Conversion, Loss
-from lakana.errors import Conflict, ValidationError
+from lakana.dbt.verifying import Verified
+from lakana.errors import Conflict, LakanaError, NotFound, ValidationError
+from lakana.project.layout import CONFIG
 from lakana.records import Record
+from lakana.storage.scratch import Scratch
+
+_FOR_COMPARING = b"checks: {on_failure: warn}\ndefaults: {retries: 0}\n"
+
+
+class DeployOutcome(StrEnum):
+    PASSED = "passed"
+    NEEDS_SOURCES = "needs_sources"
+    FAILED = "failed"
+
+
+class DryRun(Record, frozen=True):
+    outcome: DeployOutcome
+    problems: tuple[str, ...] = ()
+    """Other than the sources that are not in the lake yet."""
 
 
 class Imported(Record, frozen=True):
@@ -18,25 +42,113 @@ class Imported(Record, frozen=True):
     """The tables that the project reads and does not build. They must be in the lake first."""
     files: list[str]
     not_carried_over: list[Loss]
+    loaded: list[str]
+    """The tables whose rows were brought from dbt's database."""
+    deploy: DryRun
+    verified: list[Verified] | None
 
 
-def import_project(project: Path, into: Path) -> Imported:
-    converted = Conversion(manifest.read(project), project, into)
-    files = dict(converted.files)
+def import_project(
+    project: Path,
+    into: Path,
+    connect: Callable[[], Client],
+    *,
+    manifest: Path | None,
+    schemas: Mapping[str, str],
+    with_data: Path | None,
+    verify: Path | None,
+) -> Imported:
+    """`connect` gives a client of the new project's lake."""
+    converted = Conversion(dbt_project.compiled(project, manifest), project, into, schemas)
+    files, losses = dict(converted.files), list(converted.losses)
     if not os.path.lexists(into / ".gitignore"):
         files[".gitignore"] = b".lakana/\n"
-    _write(into, files)
-    return Imported(
-        directory=str(into),
-        assets=sorted(converted.assets),
-        checks=sorted(f"{t}/{name}" for t, found in converted.checks.items() for name in found),
-        sources=sorted(converted.inputs),
-        files=sorted(files),
-        not_carried_over=converted.losses,
-    )
+    with ExitStack() as stack:
+        data, reference = (
+            stack.enter_context(warehouse.opened(path, project, converted.nodes.values()))
+            if path
+            else None
+            for path in (with_data, verify)
+        )
+        _write(into, files)
+        client, loaded = connect(), []
+        for table, unique_id, fault in _bring(converted, data, client) if data else ():
+            if fault:
+                losses.append(Loss(unique_id, f"Its rows were not brought: {fault}", False))
+            else:
+                loaded.append(table)
+        if not data:
+            reason = "Its past rows stay in dbt's database. Import with --with-data to bring them."
+            histories = [n for n in converted.pasts.values() if n.startswith("snapshot.")]
+            losses += [Loss(unique_id, reason, False) for unique_id in histories]
+        return Imported(
+            directory=str(into),
+            assets=sorted(converted.assets),
+            checks=sorted(
+                f"{t}/{name}" for t, found in converted.checks.items() for name in found.values()
+            ),
+            sources=sorted(converted.inputs),
+            files=sorted(files),
+            not_carried_over=losses,
+            loaded=loaded,
+            deploy=_dry_run(converted, into, client),
+            verified=_verify(converted, into, reference) if reference else None,
+        )
+
+
+def _bring(
+    converted: Conversion, db: duckdb.DuckDBPyConnection, client: Client
+) -> Iterator[tuple[str, str, str | None]]:
+    """Copies the inputs and the past rows. Gives each table, its node and any fault."""
+    try:
+        taken = {names.key(table.name) for table in client.tables.list(None)}
+    except NotFound:
+        taken = set()
+    for table, unique_id in sorted((converted.inputs | converted.pasts).items()):
+        node, fault = converted.nodes[unique_id], None
+        # What stands in for a snapshot that was left out keeps dbt's columns.
+        node = node if table in converted.pasts else replace(node, resource_type="source")
+        try:
+            if names.key(table) in taken:
+                raise Conflict(f"{table} is in the lake already, and an import overwrites nothing.")
+            client.tables.replace(None, table, db.sql(warehouse.rows_of(node)))
+        except (duckdb.Error, Conflict, ValidationError) as error:
+            fault = warehouse.cause(error)
+        yield table, unique_id, fault
+
+
+def _dry_run(converted: Conversion, into: Path, client: Client) -> DryRun:
+    try:
+        client.projects.deploy(None, into, working_tree=True, dry_run=True)
+    except LakanaError as error:
+        first, *rest = str(error).splitlines()
+        absent = [f": There is no table {table} in " for table in converted.inputs]
+        problems = tuple(p for p in rest or [first] if not any(words in p for words in absent))
+        return DryRun(DeployOutcome.FAILED if problems else DeployOutcome.NEEDS_SOURCES, problems)
+    return DryRun(DeployOutcome.PASSED)
+
+
+def _verify(converted: Conversion, into: Path, db: duckdb.DuckDBPyConnection) -> list[Verified]:
+    with Scratch() as folder:
+        client = Client(folder / "lake", environment="dev")
+        client._connection._token = None  # LAKANA_TOKEN is of another lake.
+        faults = [f"{table}: {fault}" for table, _, fault in _bring(converted, db, client) if fault]
+        try:
+            files = client.projects._files(None, into, None)
+            config = {CONFIG: files.files[CONFIG] + _FOR_COMPARING}
+            client.projects._deploy(None, replace(files, files=files.files | config), tests=False)
+            run = client.runs.start(None)
+            has_tests = any(path.startswith("unit_tests/") for path in converted.files)
+            unit_tests = client.projects.test(None, into) if has_tests else []
+        except LakanaError as error:
+            why = " ".join([*faults[:2], *str(error).splitlines()[:3]])
+            return verifying.nothing_built(converted, why)
+        found = verifying.compare(converted, db, client, run, unit_tests)
+        return sorted(found, key=lambda each: each.table)
 
 
 def _write(into: Path, files: dict[str, bytes]) -> None:
+    """Every file or none, and never over an existing one."""
     if taken := next((path for path in reversed(files) if os.path.lexists(into / path)), None):
         raise Conflict(
             f"{into / taken} exists, and an import overwrites nothing. Give --into a new folder."

@@ -62,6 +62,29 @@ def recognise(incremental: str, table: str, full: str | None = None) -> Filter |
     return Filter(key, isinstance(test, exp.GTE), lookback or inner, rest)
 
 
+def without_own_filters(incremental: str, table: str) -> str | None:
+    """The query less each condition of a WHERE that reads its own table, if nothing else does."""
+    query = sqlglot.parse_one(incremental, "duckdb")
+    while own := next((t for t in query.find_all(exp.Table) if _is_named(t, table)), None):
+        if not (where := own.find_ancestor(exp.Where)):
+            return None
+        parts = where.this.flatten(unnest=False) if isinstance(where.this, exp.And) else ()
+        kept = [p for p in parts if not any(_is_named(t, table) for t in p.find_all(exp.Table))]
+        where.replace(exp.Where(this=exp.and_(*kept)) if kept else None)
+    return query.sql("duckdb", pretty=True)
+
+
+def is_by_time(query: str, column: str) -> bool:
+    """Whether each row of the result comes only from input rows of its own time."""
+    try:
+        select = sqlglot.parse_one(query, "duckdb")
+    except sqlglot.ParseError:
+        return False
+    if len(list(select.find_all(exp.Table))) != 1 or len(list(select.find_all(exp.Select))) != 1:
+        return False
+    return names.key(column) in _outputs(select, exp.column(column))
+
+
 def _is_named(table: exp.Table, name: str) -> bool:
     return names.key(".".join(part.name for part in table.parts)) == names.key(name)
 

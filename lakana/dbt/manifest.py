@@ -1,4 +1,4 @@
-"""The parts of dbt's `target/manifest.json` that an import reads."""
+"""The parts of dbt's `manifest.json` that an import reads."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from lakana.errors import NotFound, ValidationError
+from lakana.errors import ValidationError
 from lakana.records import Record
 
 VERSIONS = range(7, 13)
@@ -15,6 +15,7 @@ VERSIONS = range(7, 13)
 
 class Column(Record, frozen=True):
     description: str | None = None
+    data_type: str | None = None
     constraints: list[Any] = []
 
 
@@ -30,7 +31,7 @@ class GenericTest(Record, frozen=True):
 
 
 class Node(Record, frozen=True):
-    """A model, seed, snapshot, test or source."""
+    """A model, seed, snapshot, test, source or macro."""
 
     name: str
     resource_type: str = "source"
@@ -55,6 +56,18 @@ class Node(Record, frozen=True):
     column_name: str | None = None
     attached_node: str | None = None
     loaded_at_field: str | None = None
+    freshness: dict[str, Any] | None = None
+    source_name: str | None = None
+    source_description: str | None = None
+    macro_sql: str = ""
+
+    @property
+    def code(self) -> str:
+        return self.raw_code or self.macro_sql
+
+    @property
+    def only_warns(self) -> bool:
+        return str(self.config.get("severity", "error")).lower() == "warn"
 
     @property
     def relation(self) -> tuple[str, str, str]:
@@ -67,6 +80,25 @@ class Node(Record, frozen=True):
     @property
     def is_ephemeral(self) -> bool:
         return self.config.get("materialized") == "ephemeral"
+
+
+class Fixture(Record, frozen=True):
+    input: str = ""
+    rows: Any = None
+    format: str = "dict"
+
+
+class UnitTest(Record, frozen=True):
+    name: str = ""
+    description: str | None = None
+    given: list[Fixture] = []
+    expect: Fixture = Fixture()
+    overrides: dict[str, Any] | None = None
+    depends_on: DependsOn = DependsOn()
+
+
+class _File(Record, frozen=True):
+    original_file_path: str = ""
 
 
 class Metadata(Record, frozen=True):
@@ -85,16 +117,14 @@ class Manifest(_Versioned, frozen=True):
     exposures: dict[str, Any] = {}
     metrics: dict[str, Any] = {}
     semantic_models: dict[str, Any] = {}
-    unit_tests: dict[str, Any] = {}
+    saved_queries: dict[str, Any] = {}
+    functions: dict[str, Any] = {}
+    unit_tests: dict[str, UnitTest] = {}
+    macros: dict[str, Node] = {}
+    disabled: dict[str, list[_File]] | None = None
 
 
-def read(project: Path) -> Manifest:
-    path = project / "target" / "manifest.json"
-    compile_it = f"Run `dbt compile` in {project}, then import again."
-    if not project.is_dir():
-        raise NotFound(f"{project} is not a folder. Name the one that holds dbt_project.yml.")
-    if not path.is_file():
-        raise NotFound(f"There is no {path}. {compile_it}")
+def read(path: Path, compile_it: str) -> Manifest:
     try:
         content = path.read_text(encoding="utf-8-sig")
         _check_version(path, msgspec.json.decode(content, type=_Versioned).metadata)
@@ -120,5 +150,5 @@ def _check_version(path: Path, metadata: Metadata) -> None:
         version = f"v{found[1]}" if found else repr(metadata.dbt_schema_version)
         raise ValidationError(
             f"{path} has the manifest version {version}, and Lakana reads v{VERSIONS[0]} to "
-            f"v{VERSIONS[-1]}. Run `dbt compile` with dbt Core 1.3 to 1.11, then import again."
+            f"v{VERSIONS[-1]}. Run `dbt compile` with dbt Core 1.3 to 1.12, then import again."
         )

@@ -11,6 +11,7 @@ from sqlglot.tokenizer_core import Token
 from lakana import names
 from lakana.dbt.manifest import Node
 from lakana.dbt.translation import keywords
+from lakana.errors import ValidationError
 from lakana.sql import quoting
 
 _MAX_FILE_NAME_BYTES = 200
@@ -32,27 +33,41 @@ def is_outside_file(source: Node) -> bool:
 class Relations:
     """A table is `schema.name`, with its database in front only where two would collide."""
 
-    def __init__(self, nodes: Mapping[str, Node], dialect: str) -> None:
+    def __init__(self, nodes: Mapping[str, Node], dialect: str, schemas: Mapping[str, str]) -> None:
         self._dialect = dialect
+        namespaces = _namespaces({node.relation[1] for node in nodes.values()}, schemas)
         databases: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
         for node in nodes.values():
             databases[_key(node.relation[1:])].add(names.key(node.relation[0]))
         self._by_parts: dict[tuple[str, ...], str] = {}
         self._files: dict[str, str] = {}
+        self._taken: set[str] = set()
         self.names: dict[str, str] = {}
-        for unique_id, node in nodes.items():
-            parts = tuple(filter(None, node.relation))
-            kept = parts if len(databases[_key(parts[-2:])]) > 1 else parts[-2:]
-            name = ".".join(map(file_safe, kept))
-            name = f"dbt_{name}" if names.is_system(name) else name
-            while _key(parts) not in self._by_parts and self._is_taken(name):
-                name += "_"
-            self.names[unique_id] = self._by_parts.setdefault(_key(parts), name)
+        """By node, the table that its readers read."""
+        self.histories: dict[str, str] = {}
+        """By snapshot, its history table. Its readers read a view that has dbt's columns."""
+        # Sources last, so that one which names a node's relation gets that node's table.
+        for unique_id, node in sorted(nodes.items(), key=lambda each: bool(each[1].source_name)):
+            database, schema, own = node.relation
+            parts = _key(tuple(filter(None, node.relation)))
+            if parts not in self._by_parts:
+                above = [database] if len(databases[parts[-2:]]) > 1 and database else []
+                name = self._free([*above, namespaces[schema], own])
+                if node.resource_type == "snapshot":
+                    self.histories[unique_id] = name
+                    name = self._free([*above, f"{namespaces[schema]}_dbt", own])
+                self._by_parts[parts] = name
+            self.names[unique_id] = self._by_parts[parts]
             if is_outside_file(node) and node.relation_name:
                 self._files[node.relation_name] = self.names[unique_id]
 
-    def _is_taken(self, name: str) -> bool:
-        return name.casefold() in map(str.casefold, self._by_parts.values())
+    def _free(self, parts: list[str]) -> str:
+        name = ".".join(map(file_safe, parts))
+        name = f"dbt_{name}" if names.is_system(name) else name
+        while name.casefold() in self._taken:
+            name += "_"
+        self._taken.add(name.casefold())
+        return name
 
     def sql(self, name: str) -> str:
         """A Lakana name as the project's dialect spells it."""
@@ -61,20 +76,26 @@ class Relations:
             for part in name.split(".")
         )
 
-    def spliced(self, sql: str) -> str:
-        """The same text, comments and strings included, but for the names of relations."""
+    def spliced(self, sql: str, instead: Mapping[str, str] = {}) -> str:
+        """The same text, comments and strings included, but for the names of relations.
+
+        `instead` has, by table, the SQL to put in place of its name.
+        """
+        return self.rewritten(sql, instead)[0]
+
+    def rewritten(self, sql: str, instead: Mapping[str, str] = {}) -> tuple[str, set[str]]:
+        """As `spliced`, with the tables that the SQL names."""
+        read = set()
         for location, name in self._files.items():
             after_keyword = rf"(?i:(\bfrom\s+|\bjoin\s+)){re.escape(location)}"
-            sql = re.sub(after_keyword, r"\1" + self.sql(name).replace("\\", r"\\"), sql)
+            sql, count = re.subn(after_keyword, r"\1" + self.sql(name).replace("\\", r"\\"), sql)
+            read |= {name} if count else set()
         pieces, done = [], 0
         for start, end, name in self._mentions(sql):
-            pieces += [sql[done:start], self.sql(name)]
+            pieces += [sql[done:start], instead.get(name) or self.sql(name)]
             done = end
-        return "".join(pieces) + sql[done:]
-
-    def is_read(self, table: str, sql: str) -> bool:
-        """Whether dbt's SQL names the relation that became this table."""
-        return any(name == table for _, _, name in self._mentions(sql))
+            read.add(name)
+        return "".join(pieces) + sql[done:], read
 
     def _mentions(self, sql: str) -> Iterator[tuple[int, int, str]]:
         tokens = sqlglot.tokenize(sql, self._dialect)
@@ -97,6 +118,20 @@ class Relations:
                 if name := self._by_parts.get(_key(tuple(parts))):
                     return name, token.end + 1
         return None
+
+
+def _namespaces(found: set[str], schemas: Mapping[str, str]) -> dict[str, str]:
+    """By schema, its namespace. dbt names a custom schema FROM_custom, which becomes TO_custom."""
+    renamed = {schema: schema for schema in found}
+    for old in sorted(schemas, key=len):
+        matching = [s for s in found if f"{s}_".lower().startswith(f"{old}_".lower())]
+        if not matching:
+            raise ValidationError(
+                f"The dbt project has no schema {old}. Give --schema one of "
+                f"{', '.join(sorted(found))}."
+            )
+        renamed |= {schema: schemas[old] + schema[len(old) :] for schema in matching}
+    return renamed
 
 
 def column_sql(name: str) -> str:

@@ -1,10 +1,7 @@
-"""A dbt seed as an asset with the types and values that dbt gives it.
-
-A CSV asset would be typed by Lakana's rules, which keep leading zeros and know no
-`column_types`. So a seed becomes typed VALUES or, when it is large, Parquet.
-"""
+"""A dbt seed as a CSV asset with the types and values that dbt gives it."""
 
 import csv
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -14,10 +11,11 @@ from sqlglot import exp
 from lakana.dbt.drafts import AssetDraft, CannotCarry
 from lakana.dbt.manifest import Node
 from lakana.dbt.relations import column_sql
-from lakana.errors import NotFound
+from lakana.errors import NotFound, ValidationError
+from lakana.formats.load import plan_load
+from lakana.formats.options import LoadOptions
 from lakana.sql import quoting
 
-_MAX_QUERY_CHARACTERS = 50_000
 _WHOLE = r"[+-]?\d+(\.0*)?"
 _DATE = r"\d{4}-\d\d?-\d\d?"
 # In the order of dbt's own tests. A column that mixes the two forms of timestamp is text.
@@ -41,14 +39,8 @@ def seed(node: Node, project: Path, dialect: str) -> AssetDraft:
         db.execute("SET TimeZone = 'UTC'")
         try:
             _load(db, node, path, dialect)
-            if path.stat().st_size < _MAX_QUERY_CHARACTERS:
-                query = _values(db)
-                if len(query) < _MAX_QUERY_CHARACTERS:
-                    return AssetDraft(query)
             with tempfile.TemporaryDirectory() as folder:
-                file = Path(folder, "seed.parquet")
-                db.execute(f"COPY seed TO {quoting.text(str(file))} (COMPRESSION zstd)")
-                return AssetDraft(file.read_bytes())
+                return _as_asset(db, path, Path(folder))
         except (duckdb.Error, csv.Error, UnicodeError) as error:
             reason = str(error).partition("\n")[0]
             raise CannotCarry(f"{path} cannot be loaded ({reason}). Mend the file.") from error
@@ -105,19 +97,30 @@ def _first_fit(
     return next((kind for (kind, _), fit in zip(kinds, verdicts, strict=True) if fit), None)
 
 
-def _values(db: duckdb.DuckDBPyConnection) -> str:
-    table = db.table("seed")
-    columns = list(map(column_sql, table.columns))
-    casts = ",\n".join(f"    {c}::{t} AS {c}" for c, t in zip(columns, table.types, strict=True))
-    rows = db.execute("SELECT COLUMNS(*)::VARCHAR FROM seed").fetchall()
-    lines = ",\n".join(
-        f"    ({', '.join('NULL' if cell is None else _literal(cell) for cell in row)})"
-        for row in rows or [(None,) * len(columns)]
-    )
-    query = f"SELECT\n{casts}\nFROM (VALUES\n{lines}\n) AS seed({', '.join(columns)})"
-    return query if rows else f"{query}\nWHERE false"
+def _as_asset(db: duckdb.DuckDBPyConnection, path: Path, folder: Path) -> AssetDraft:
+    """The first that Lakana reads as dbt does: the file itself, a tidied copy, or Parquet."""
+    table, copy = db.table("seed"), folder / "seed.csv"
+    types = dict(zip(table.columns, map(str, table.types), strict=True))
+    settings = {"columns": {name: {"type": kind} for name, kind in types.items()}}
+    shutil.copyfile(path, copy)
+    if _reads_alike(db, copy, types):
+        return AssetDraft(copy.read_bytes(), settings, suffix="csv")
+    db.execute(f"COPY seed TO {quoting.text(str(copy))}")
+    if _reads_alike(db, copy, types):
+        return AssetDraft(copy.read_bytes(), settings, suffix="csv")
+    db.execute(f"COPY seed TO {quoting.text(str(copy))} (FORMAT parquet, COMPRESSION zstd)")
+    loss = "It is now Parquet: Lakana would read other values than dbt from the CSV file."
+    return AssetDraft(copy.read_bytes(), losses=(loss,), suffix="parquet")
 
 
-def _literal(cell: str) -> str:
-    """A project's line endings are normalised, so a carriage return must be spelled out."""
-    return " || chr(13) || ".join(map(quoting.text, cell.split("\r")))
+def _reads_alike(db: duckdb.DuckDBPyConnection, file: Path, types: dict[str, str]) -> bool:
+    try:
+        load = plan_load(db, [str(file)], LoadOptions(types=types), file.parent)
+        db.execute(f"CREATE OR REPLACE TABLE loaded AS {load.sql}")
+    except (ValidationError, duckdb.Error):
+        return False
+    loaded = db.table("loaded")
+    if dict(zip(loaded.columns, map(str, loaded.types), strict=True)) != types:
+        return False
+    odd = "(FROM seed EXCEPT ALL FROM loaded) UNION ALL (FROM loaded EXCEPT ALL FROM seed) LIMIT 1"
+    return not db.execute(odd).fetchall()

@@ -8,7 +8,7 @@ import re
 
 from lakana.records import Record
 
-_TAG = r"\{%.*?%\}|\{\{.*?\}\}"
+TAG = r"\{%.*?%\}|\{\{.*?\}\}"
 _BLOCK = re.compile(
     r"\{%[-+]?\s*if\s+(?P<negated>not\s+)?is_incremental\(\s*\)\s*-?%\}"
     r"(?P<then>(?:(?!\{%).)*)"
@@ -20,10 +20,12 @@ _THIS = re.compile(r"\{\{-?\s*this\s*-?\}\}")
 _ANCHOR_WORDS = 4
 _CHANGING = re.compile(
     r"\b(run_started_at|invocation_id|modules\.datetime|env_var|run_query|load_result"
-    r"|get_column_values|get_single_value|get_query_results_as_dict|get_relations_by_pattern)\b"
+    r"|target\.(?:name|schema|database|dbname|user|profile_name)|get_column_values|get_single_value|get_query_results_as_dict|get_relations_by_pattern)\b"
 )
 # How dbt renders a `ref` under --empty, under --sample, and in one batch of a microbatch model.
-_NARROWED = re.compile(r"\(select \* from \S+ where (false limit 0|.+? >= '.+?' and .+? < '.+?')\)")
+NARROWED = re.compile(
+    r"\(select \* from (\S+) where (?:false limit 0|.+? >= '.+?' and .+? < '.+?')\)"
+)
 
 
 class Branches(Record, frozen=True):
@@ -34,7 +36,7 @@ class Branches(Record, frozen=True):
 
 
 def branches(raw: str, compiled: str, this: str) -> Branches:
-    raw = _without_comments(raw)
+    raw = without_comments(raw)
     blocks = list(_BLOCK.finditer(raw))
     known = len(blocks) == len(re.findall(r"\bis_incremental\s*\(", raw))
     full, incremental, done, read = "", "", 0, 0
@@ -43,8 +45,8 @@ def branches(raw: str, compiled: str, this: str) -> Branches:
         if block["negated"]:
             first, later = later, first
         between, read = raw[read : block.start()], block.end()
-        *earlier, before = re.split(_TAG, between, flags=re.DOTALL)
-        after, *tags = re.split(_TAG, raw[block.end() :], flags=re.DOTALL)
+        *earlier, before = re.split(TAG, between, flags=re.DOTALL)
+        after, *tags = re.split(TAG, raw[block.end() :], flags=re.DOTALL)
         lead = r"\s*".join(map(re.escape, before.split()[-_ANCHOR_WORDS:]))
         tail = r"\s*".join(map(re.escape, after.split()[:_ANCHOR_WORDS]))
         tail += r"\Z" if not tags and len(after.split()) <= _ANCHOR_WORDS else ""
@@ -70,28 +72,28 @@ def branches(raw: str, compiled: str, this: str) -> Branches:
 
 def has_first_branch(raw: str) -> bool:
     """Whether the first build has SQL of its own, which a later day's compile leaves out."""
-    blocks = _BLOCK.finditer(_without_comments(raw))
+    blocks = _BLOCK.finditer(without_comments(raw))
     return any((b["then" if b["negated"] else "otherwise"] or "").strip() for b in blocks)
 
 
 def fixed_at_compile(raw: str, compiled: str) -> list[str]:
     """Sentences on what dbt works out on each run, and the compiled SQL holds one value of."""
-    tags = re.findall(_TAG, _without_comments(raw), flags=re.DOTALL)
+    tags = re.findall(TAG, without_comments(raw), flags=re.DOTALL)
     found = []
     if changing := sorted(set(_CHANGING.findall(" ".join(tags)))):
         found.append(
             f"What it takes from {', '.join(changing)} stays as it was when dbt compiled it. "
             "Write that in SQL, if it should change."
         )
-    if _NARROWED.search(compiled) and "(select * from" not in raw:
+    if NARROWED.search(compiled) and "(select * from" not in raw:
         found.append(
-            "It reads only part of an input, as under --empty or --sample, or in a microbatch. "
+            "It reads only part of an input, as under --empty or --sample. "
             "Run a plain `dbt compile`, and import again."
         )
     return found
 
 
-def _without_comments(raw: str) -> str:
+def without_comments(raw: str) -> str:
     return re.sub(r"\{#.*?#\}", "", raw, flags=re.DOTALL)
 
 

@@ -1,6 +1,7 @@
 """SQL of the warehouse that dbt compiled for, as DuckDB SQL."""
 
 import functools
+import re
 
 import duckdb
 import sqlglot
@@ -10,6 +11,8 @@ from lakana.dbt.drafts import CannotCarry
 from lakana.errors import ValidationError
 
 _DIALECTS = {"sqlserver": "tsql", "synapse": "tsql", "glue": "spark", "mariadb": "mysql"}
+
+_STORED_AS = {"TINYINT": "INTEGER", "SMALLINT": "INTEGER", "HUGEINT": "DECIMAL", "JSON": "VARCHAR"}
 
 
 def dialect_of(adapter: str) -> str:
@@ -38,11 +41,23 @@ def to_duckdb(sql: str, dialect: str) -> str:
 
 def column_named(sql: str, dialect: str) -> str | None:
     """The column's name, if the SQL is a column and no other expression."""
+    if re.fullmatch(r"(?ai)(?!current_|local)[a-z_]\w*", sql) and sql.lower() not in keywords():
+        return sql
     try:
         parsed = sqlglot.parse_one(sql, dialect)
     except sqlglot.errors.SqlglotError:
         return None
     return parsed.name if isinstance(parsed, exp.Column) and not parsed.table else None
+
+
+@functools.cache
+def stored_type(name: str, dialect: str) -> str | None:
+    """DuckDB's name, without parameters, for a column of this type once it is in a table."""
+    try:
+        kind = str(duckdb.sqltype(exp.DataType.build(name, dialect=dialect).sql("duckdb")))
+    except (sqlglot.errors.SqlglotError, duckdb.Error):
+        return None
+    return _STORED_AS.get(kind, kind.partition("(")[0])
 
 
 @functools.cache

@@ -34,7 +34,7 @@ _FORMATS = {
 _DATE_WORDS = {"yyyy": "%Y", "yy": "%y", "mm": "%m", "dd": "%d"}
 _NULL = '"NULL"'
 _DECLARABLE = (
-    "VARCHAR|BIGINT|INTEGER|DECIMAL.*\\)|DOUBLE|BOOLEAN|DATE|TIME|TIMESTAMP( WITH.*E)?|UUID"
+    "VARCHAR|BIGINT|INTEGER|DECIMAL.*\\)|DOUBLE|FLOAT|BOOLEAN|DATE|TIME|TIMESTAMP( WITH.*E)?|UUID"
 )
 _WIDENING = ({"tinyint", "smallint", "integer", "bigint"}, {"float", "double"})
 

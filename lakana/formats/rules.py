@@ -3,6 +3,8 @@
 import re
 import shlex
 
+from msgspec.structs import replace
+
 from lakana.errors import ValidationError
 from lakana.formats.kinds import Kind, plain_number, spelled_date, zoned
 from lakana.formats.options import LoadOptions
@@ -45,6 +47,9 @@ def decide(
     column: Column, value: str, found: Found, options: LoadOptions, *, commas: bool = False
 ) -> Typed | Refusal:
     """`commas` says that the file is of a sort in which `1.234` may have a decimal comma."""
+    if column.is_declared and column.existing == "FLOAT":
+        wide = decide(replace(column, existing="DOUBLE"), value, found, options, commas=commas)
+        return Typed(_cast(wide.sql, "FLOAT"), None, "FLOAT") if isinstance(wide, Typed) else wide
     typed = _decide(column, value, found, options, commas)
     if isinstance(typed, Typed) and column.is_declared and typed.type != column.existing:
         odd = max(found.values(), key=lambda seen: (seen.scale, seen.timed, seen.whole))

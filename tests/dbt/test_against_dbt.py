@@ -1,4 +1,4 @@
-"""The project in `shop/`, built by dbt-duckdb and by Lakana from the import."""
+"""The projects in `shop/` and `kinds/`, built by dbt-duckdb and by Lakana from the import."""
 
 import contextlib
 import json
@@ -39,13 +39,7 @@ def test_lakana_builds_the_rows_and_fails_the_tests_that_dbt_does(
     dbt, python = programs
     shop = shutil.copytree(Path(__file__).with_name("shop"), tmp_path / "shop")
     for number, values in enumerate(LOADS):
-        orders = (
-            "SELECT * REPLACE (updated_at::TIMESTAMP AS updated_at) "
-            f"FROM (VALUES {values}) v(id, customer_id, status, cents, updated_at)"
-        )
-        load = f"CREATE SCHEMA IF NOT EXISTS raw; CREATE OR REPLACE TABLE raw.orders AS {orders}"
-        script = "import duckdb, sys; duckdb.connect('warehouse.duckdb').execute(sys.argv[1])"
-        run([python, "-c", script, load], shop)
+        orders = load_orders(python, shop, values)
         # Tests fail on purpose, so the exit status says nothing.
         run(["sh", "-c", '"$0" build || true', dbt], shop)
         results = json.loads((shop / "target/run_results.json").read_text())["results"]
@@ -71,3 +65,52 @@ def test_lakana_builds_the_rows_and_fails_the_tests_that_dbt_does(
                 query = f"FROM {table} ORDER BY ALL"
                 ours, theirs = client.sql(query), warehouse.sql(query)
                 assert (ours.column_names, tuples(ours)) == (theirs.columns, theirs.fetchall())
+
+
+def load_orders(python, folder, values):
+    orders = (
+        "SELECT * REPLACE (updated_at::TIMESTAMP AS updated_at) "
+        f"FROM (VALUES {values}) v(id, customer_id, status, cents, updated_at)"
+    )
+    load = f"CREATE SCHEMA IF NOT EXISTS raw; CREATE OR REPLACE TABLE raw.orders AS {orders}"
+    script = "import duckdb, sys; duckdb.connect('warehouse.duckdb').execute(sys.argv[1])"
+    run([python, "-c", script, load], folder)
+    return orders
+
+
+def test_each_kind_of_node_moves_in_with_its_past_and_goes_on_as_in_dbt(
+    programs, cli, client, tmp_path
+):
+    dbt, python = programs
+    kinds = shutil.copytree(Path(__file__).with_name("kinds"), tmp_path / "kinds")
+    file = kinds / "warehouse.duckdb"
+    for values in LOADS:
+        load_orders(python, kinds, values)
+        run([dbt, "build"], kinds)
+    run([dbt, "compile"], kinds)
+    flags = ("--schema", "dbt_ann=shop", "--with-data", file, "--verify", file)
+    imported = cli.json("import", "dbt", kinds, "--into", "new", *flags)
+    assert (imported.deploy.outcome, len(imported.verified)) == ("passed", 10)
+    assert {each.outcome for each in imported.verified} == {"equal"}
+    left_out = [loss.node for loss in imported.not_carried_over if loss.left_out]
+    assert left_out == ["source.kinds.raw.unused"]
+
+    later = "(5, 1, 'refund', 70, '2024-01-07'), (7, 1, 'paid', 90, '2024-01-07'), " + (
+        "(8, 2, 'paid', 30, '2025-02-01')"
+    )
+    orders = load_orders(python, kinds, later)
+    run([dbt, "build"], kinds)
+    cli.json("sql", orders, "--into", "raw.orders", "--mode", "replace")
+    with contextlib.chdir("new"):
+        cli.json("build")
+    same = ["daily", "yearly", "seen", "large", "doubled", "current_orders", "rates"]
+    pairs = {f"FROM shop.{name}": f"FROM dbt_ann.{name}" for name in same} | {
+        "FROM shop_dbt.order_versions": "FROM dbt_ann.order_versions",
+        "SELECT id, status, valid_to IS NULL FROM shop.order_states": (
+            "SELECT id, status, dbt_valid_to IS NULL FROM dbt_ann.order_states"
+        ),
+    }
+    with duckdb.connect(file, read_only=True) as warehouse:
+        for ours, theirs in pairs.items():
+            expected = warehouse.sql(f"{theirs} ORDER BY ALL").fetchall()
+            assert tuples(client.sql(f"{ours} ORDER BY ALL")) == expected, ours

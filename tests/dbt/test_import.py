@@ -7,6 +7,7 @@ import shlex
 from decimal import Decimal
 from pathlib import Path
 
+import duckdb
 import pytest
 import yaml
 
@@ -146,8 +147,11 @@ def test_tests_fail_on_what_dbt_fails_on(imported, cli):
 def test_a_seed_has_the_types_and_values_that_dbt_loads(imported, cli, client, copies):
     rows = '007;007;1.5;2024-01-31;TRUE;"it\'s\r\nso"\r\n;null;2;;;NULL\r\n' * copies
     types = {"zip": "varchar(5)", "price": "numeric(6, 2)"}
-    imported(seed(f"\ufeffn;zip;price;day;ok;my note\r\n{rows}", delimiter=";", column_types=types))
+    result = imported(
+        seed(f"\ufeffn;zip;price;day;ok;my note\r\n{rows}", delimiter=";", column_types=types)
+    )
     cli.json("build")
+    assert "assets/main/s.csv" in result.files
     assert tuples(client.sql("SELECT *, count(*) FROM main.s GROUP BY ALL ORDER BY price")) == [
         (7, "007", Decimal("1.50"), datetime.date(2024, 1, 31), True, "it's\r\nso", copies),
         (None, None, Decimal("2.00"), None, None, None, copies),
@@ -266,10 +270,9 @@ def test_another_dialect_is_translated(imported, cli, client, adapter, sql):
     assert tuples(client.sql("FROM main.t")) == [("y",)]
 
 
-def test_what_is_left_out_is_listed_and_the_rest_builds(imported, cli):
+def test_what_is_left_out_is_listed_and_its_readers_stay(imported, cli):
     result = imported(
         model("t", "select 1 as v", config={"post-hook": [{"sql": "vacuum"}]}),
-        model("typed", "select 1 as v", config={"contract": {"enforced": True}}),
         model("udf", "select our_own(1)"),
         model("broken", "select from ("),
         model("python", "", language="python"),
@@ -277,24 +280,24 @@ def test_what_is_left_out_is_listed_and_the_rest_builds(imported, cli):
         model("reader", "select * from db.main.python", "python"),
         model("itself", "select * from db.main.itself", materialized="incremental"),
         generic("unique", SOURCE),
-        generic("not_null", config={"fail_calc": "sum(v)"}),
+        generic("constant") | {"compiled_code": "select 1 where false"},
         adapter="snowflake",
     )
     expected = {
         "t": "post-hook",
-        "typed": "contract is not enforced",
         "udf": "no function our_own",
         "broken": "cannot be translated",
         "python": "Python asset",
-        "history": "snapshots",
-        "reader": "model.shop.python, which was left out",
+        "history": "snapshot strategy",
         "itself": "--full-refresh",
         "unique": "No model reads raw.events",
-        "not_null": "fail_calc",
+        "constant": "reads no table",
     }
     found = reasons(result)
     assert {name: cause for name, cause in expected.items() if cause in found[name]} == expected
-    assert [task.asset for task in cli.json("build").tasks] == ["main.t", "main.typed"]
+    assert (result.sources, result.deploy.outcome) == (["main.python"], "needs_sources")
+    cli.json("sql", "SELECT 1 AS v", "--into", "main.python")
+    assert {task.asset for task in cli.json("build").tasks} == {"main.t", "main.reader"}
     text = cli("import", "dbt", "shop", "--into", "again").expect(0).stdout
     assert "model.shop.udf\n    DuckDB has no function our_own." in text
 
@@ -324,7 +327,21 @@ def lose_seed():
     Path("shop/seeds/s.csv").unlink()
 
 
+def dbt_project(text, code=None):
+    node = model("t", "select 1", raw_code="select 1", package_name="shop")
+    write_manifest(node | {"original_file_path": "models/t.sql"})
+    Path("shop/dbt_project.yml").write_text(text)
+    Path("shop/models").mkdir()
+    for name, sql in (code or {}).items():
+        Path(f"shop/models/{name}.sql").write_text(sql)
+
+
 REFUSALS = {
+    "foreign": (lambda: dbt_project("name: other"), "of the project shop, not of other. Run `dbt"),
+    "target-path": (lambda: dbt_project("target-path: out"), "no shop/out/manifest.json"),
+    "edited": (lambda: dbt_project("name: shop", {"t": "select 12"}), "t.sql has changed. Run"),
+    "removed": (lambda: dbt_project("name: shop"), "t.sql is gone"),
+    "added": (lambda: dbt_project("name: shop", {"t": "select 1\r\n", "u": "1"}), "u.sql is new"),
     "no folder": (lambda: None, "dbt_project.yml"),
     "no manifest": (Path("shop").mkdir, "no shop/target/manifest.json. Run `dbt compile`"),
     "cut off": (lambda: spoil('{"nodes": {'), "Cannot read shop/target/manifest.json"),
@@ -365,3 +382,100 @@ def test_the_commands_in_the_docs_run(cli, client, monkeypatch):
         program, *words = shlex.split(line)
         monkeypatch.chdir(*words) if program == "cd" else cli(*words).expect(0)
     assert tuples(client.sql("FROM main.t")) == [(5,)]
+
+
+def test_a_manifest_and_schemas_can_be_named(cli):
+    write_manifest(model("a", "select 1", schema="dev"), model("b", "select 1", schema="dev_x"))
+    Path("shop/target/manifest.json").rename("m.json")
+    command = ("import", "dbt", "shop", "--manifest", "m.json", "--schema")
+    assert "one of dev, dev_x, raw" in cli.error(*command, "de=a").message
+    assert cli.json(*command, "dev=all").assets == ["all.a", "all_x.b"]
+
+
+def test_a_project_that_cannot_be_deployed_is_reported(imported):
+    deploy = imported(model("t", "select nothing")).deploy
+    assert deploy.outcome == "failed"
+    assert deploy.problems[0].startswith("assets/main/t.sql:1")
+
+
+def test_tests_that_would_wait_for_each_other_run(imported, cli):
+    typed = generic("expect_column_values_to_be_of_type", "a", config={"severity": "warn"})
+    typed["compiled_code"] = "select 1 where relation_column_type not in ('TEXT', 'DATE')"
+    typed["test_metadata"]["namespace"] = "dbt_expectations"
+    imported(
+        model("a", "select 1 v"),
+        model("b", "select 1 v"),
+        generic("relationships", "a", "b", name="there", field="v"),
+        generic("relationships", "b", "a", name="back", field="v"),
+        typed | {"name": "typed"},
+    )
+    found = {c.check: c.outcome for task in cli.json("build").tasks for c in task.checks}
+    assert found == {"there": "passed", "back": "passed", "typed": "warned"}
+
+
+@pytest.mark.parametrize(
+    ("raw", "compiled", "expected"),
+    [
+        ("select 1 where 2 > @ or 3 = 3", "3", "select 1 where 2 > $n or 3 = 3"),
+        ("select '@' as v", "it''s", "select $n as v"),
+        ("select interval @ day::text", "3", None),
+        ("select 1::decimal(9, @)", "3", None),
+        ("select 'a = @ b'", "3", None),
+        ("select 1, @", "2 + 2", None),
+    ],
+)
+def test_a_var_becomes_a_variable_only_where_it_is_a_value(imported, raw, compiled, expected):
+    sql = raw.replace("@", compiled)
+    result = imported(model("t", sql, raw_code=raw.replace("@", "{{ var('n') }}")))
+    assert (asset()[1], "t" in reasons(result)) == (expected or sql, not expected)
+
+
+def test_verify_compares_rows_and_verdicts_and_with_data_brings_the_past(cli, client, lake):
+    events = f"select id, day from {EVENTS}"
+    numbered = f"select id, day, row_number() over (order by day) n from {EVENTS}"
+    by_day = {"incremental_strategy": "delete+insert", "unique_key": "day"}
+    versions = {"strategy": "timestamp", "unique_key": "id", "updated_at": "day"}
+    test = generic("not_null", "tested", column_name="id")
+    write_manifest(
+        model("same", events, SOURCE),
+        model("changed", events, SOURCE),
+        model("numbered", numbered, SOURCE),
+        model("after", "select id, n from db.main.numbered", "numbered"),
+        model("tested", events, SOURCE),
+        test | {"compiled_code": "from db.main.tested"},
+        model("daily", events, SOURCE, materialized="incremental", config=by_day),
+        model("versions", events, SOURCE, resource_type="snapshot", config=versions),
+        model("lost", "", language="python", raw_code="import no_such_package"),
+        model("py", "", "same", language="python")
+        | {"raw_code": "def model(dbt, session):\n    return dbt.ref('same').filter('id > 1')"},
+    )
+    with duckdb.connect("any name.duckdb") as db:
+        db.execute("""
+            CREATE SCHEMA raw;
+            CREATE TABLE raw.events AS SELECT range id, DATE '2024-01-02' AS day FROM range(1, 3);
+            CREATE TABLE same AS FROM raw.events;
+            CREATE TABLE tested AS FROM same;
+            CREATE TABLE py AS FROM same WHERE id > 1;
+            CREATE TABLE changed AS SELECT 1 AS id, day FROM same;
+            CREATE TABLE numbered AS SELECT *, 3 - id AS n FROM same;
+            CREATE TABLE after AS SELECT id, n FROM numbered;
+            CREATE TABLE daily AS FROM same UNION ALL SELECT 9, DATE '2024-01-01';
+            CREATE TABLE versions AS SELECT *, '' dbt_scd_id, day dbt_updated_at,
+                day dbt_valid_from, if(id = 9, day + 1, NULL) dbt_valid_to FROM daily;
+        """)
+    flags = ("--with-data", "any name.duckdb", "--verify", "any name.duckdb")
+    result = cli.json("import", "dbt", "shop", *flags, code=1)
+    odd = {each.table: each.outcome for each in result.verified if each.outcome != "equal"}
+    assert odd == {
+        "main.changed": "different",
+        "main.tested": "different",
+        "main.lost": "not_built",
+    }
+    assert (len(result.verified), result.deploy.outcome) == (9, "passed")
+    assert asset("main/daily")[0]["replace_by"] == ["day"]
+    cli.json("build", "--select", "main.daily", "--select", "main.versions")
+    for table in ("main.daily", "main.versions"):
+        assert tuples(client.sql(f"SELECT id FROM {table} ORDER BY 1")) == [(1,), (2,), (9,)]
+    again = cli.json("import", "dbt", "shop", "--into", "again", *flags[:2])
+    assert not again.loaded
+    assert "in the lake already" in reasons(again)["versions"]

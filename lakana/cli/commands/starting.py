@@ -1,14 +1,15 @@
 """The ways to start a project: `lakana init` and `lakana import`."""
 
+import os
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from lakana import names
 from lakana.cli import terminal
-from lakana.cli.invocation import Invocation
+from lakana.cli.invocation import FAILED, Invocation
 from lakana.cli.options import valued
 from lakana.cli.tree import App
 
@@ -17,6 +18,11 @@ if TYPE_CHECKING:
 
 
 app, importing = App(), App()
+_DRY_RUN = {
+    "passed": "passed.",
+    "needs_sources": "lacks only the sources, so the queries that read them are not yet checked.",
+    "failed": "failed, so the project does not build yet:",
+}
 
 
 @app.command()
@@ -65,15 +71,46 @@ def dbt(
             help="Where to write the project. Default: this folder.",
         ),
     ] = Path(),
+    manifest: Annotated[
+        Path | None, valued("FILE", "dbt's manifest.json. Default: in the project's target-path.")
+    ] = None,
+    schema: Annotated[
+        list[str] | None, valued("FROM=TO", "Give a schema's tables another namespace. Repeatable.")
+    ] = None,
+    with_data: Annotated[
+        Path | None,
+        valued("FILE", "Bring the sources and the past rows from dbt's DuckDB database."),
+    ] = None,
+    verify: Annotated[
+        Path | None,
+        valued("FILE", "Build in a scratch lake, and compare with dbt's DuckDB database."),
+    ] = None,
 ) -> None:
     """Turn a compiled dbt project into a Lakana project.
 
-    Run `dbt compile` first. No file is overwritten, and whatever cannot be carried over is
-    listed with the reason.
+    Run `dbt compile` first. Nothing is overwritten, and whatever cannot be carried over is
+    listed with the reason. With --verify, the exit status is 1 unless every table is equal.
     """
     from lakana.dbt.importing import import_project
 
-    call.show(import_project(project, into), _for_people)
+    schemas = {old: new for old, _, new in (each.partition("=") for each in schema or ())}
+    if any(not (old and new) or names.part_fault(new) for old, new in schemas.items()):
+        call.fail("Give --schema as FROM=TO, such as dbt_alice=analytics. TO has no dot.")
+    shared = call.shared
+    if not (shared.lake or shared.url or any(map(os.environ.get, ("LAKANA_LAKE", "LAKANA_URL")))):
+        shared.lake = str(into / ".lakana")
+    imported = import_project(
+        project,
+        into,
+        lambda: call.client,
+        manifest=manifest,
+        schemas=schemas,
+        with_data=with_data,
+        verify=verify,
+    )
+    call.show(imported, _for_people)
+    if any(each.outcome != "equal" for each in imported.verified or ()):
+        raise Exit(FAILED)
 
 
 def _for_people(imported: "Imported") -> None:
@@ -87,7 +124,27 @@ def _for_people(imported: "Imported") -> None:
             for loss in losses:
                 terminal.say(loss.node, indent=2)
                 terminal.say(loss.reason, indent=4)
-    terminal.say("\nLoad its sources, then build it:" if imported.sources else "\nBuild it:")
+    if imported.loaded:
+        terminal.say(f"\nBrought the rows of {names.counted(len(imported.loaded), 'table')}.")
+    _say_proofs(imported)
+    missing = sorted(set(imported.sources) - set(imported.loaded))
+    missing = [] if imported.deploy.outcome == "passed" else missing
+    terminal.say("\nLoad its sources, then build it:" if missing else "\nBuild it:")
     steps = [] if place == Path.cwd() else [f"cd {shlex.quote(imported.directory)}"]
-    steps += [f"lakana table replace {shlex.quote(table)} FILE" for table in imported.sources]
+    steps += [f"lakana table replace {shlex.quote(table)} FILE" for table in missing]
     terminal.verbatim("\n".join([*steps, "lakana build"]), indent=2)
+
+
+def _say_proofs(imported: "Imported") -> None:
+    terminal.say(f"\nA dry-run deploy {_DRY_RUN[imported.deploy.outcome]}")
+    for problem in imported.deploy.problems:
+        terminal.say(problem, indent=2)
+    if (verified := imported.verified) is not None:
+        odd = [each for each in verified if each.outcome != "equal"]
+        tables = names.counted(len(verified), "table")
+        tests = names.counted(sum(each.tests for each in verified), "test")
+        terminal.say(f"\nEqual to dbt's: {len(verified) - len(odd)} of {tables}, with {tests}.")
+        for each in verified:
+            if each.detail:
+                terminal.say(f"{each.table}: {each.outcome.replace('_', ' ')}", indent=2)
+                terminal.say(each.detail, indent=4)
