@@ -154,7 +154,7 @@ def statement(tokens: Tokens) -> Tokens:
     first, last = real[0], real[-1]
     if ";" in words[first:last]:
         raise tokens.refusal(
-            words.index(";", first) + 1, "There is more than one statement. Keep one SELECT."
+            words.index(";", first) + 1, "There is more than one statement. Keep only one."
         )
     if last + 1 < len(words):
         text = text[: tokens.starts[last + 1]]

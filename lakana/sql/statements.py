@@ -53,7 +53,14 @@ class Statement(Record, frozen=True):
     by_name: bool = False
 
 
-_ONE_STATEMENT = "--write runs one INSERT, UPDATE, DELETE or MERGE. Leave it out for a query."
+_ONE_STATEMENT = "--write runs one INSERT, UPDATE, DELETE or MERGE."
+_INSTEAD = {
+    "truncate": "Use DELETE FROM.",
+    "drop": "Use `lakana table delete`.",
+    "create": "Store a query with `lakana sql QUERY --into TABLE`.",
+    "alter": "Use `lakana table rename`, or change the columns with --into and --mode replace.",
+    "copy": "Load a file with `lakana table append`, or export one with --out.",
+}
 _UNSUPPORTED = {
     ("returning",): "RETURNING is not supported. Query the table afterwards.",
     ("on", "conflict"): "A table has no key to conflict on. Use MERGE.",
@@ -69,7 +76,7 @@ def parse_statement(text: str, *, max_chars: int) -> Statement:
         if str(refusal) == READ_ONLY:  # so it is one statement, and DuckDB can parse it
             return _Cutter(Tokens(text)).statement()
         raise
-    raise QueryRefused(_ONE_STATEMENT, 1)
+    raise QueryRefused(f"{_ONE_STATEMENT} Leave it out for a query.", 1)
 
 
 class _Cutter:
@@ -87,7 +94,8 @@ class _Cutter:
         verbs = [(verb.value,) for verb in Verb]
         ctes = self._until(*verbs) if self._word() == "with" else ""
         if (self._word(),) not in verbs:
-            raise self._tokens.refusal(self._at, _ONE_STATEMENT)
+            instead = _INSTEAD.get(self._word(), "Write one of those.")
+            raise self._tokens.refusal(self._at, f"{_ONE_STATEMENT} {instead}")
         verb = Verb(self._name().lower())
         self._take("from" if verb is Verb.DELETE else "into")
         parts = [self._name()]

@@ -52,6 +52,8 @@ REFUSED = {
     "DELETE FROM s.missing": "no table",
     "DELETE FROM system.runs": "Only Lakana writes",
     "DROP TABLE s.t": "one INSERT, UPDATE, DELETE or MERGE",
+    "TRUNCATE s.t": "Use DELETE FROM",
+    "CREATE TABLE s.u AS FROM s.t": "--into TABLE",
     "FROM s.t": "one INSERT, UPDATE, DELETE or MERGE",
 }
 

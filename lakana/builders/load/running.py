@@ -222,9 +222,12 @@ def _report(
         for path, file in after.items()
         if file.status is Status.SKIPPED and path in found.files
     ]:
+        runs = {file.run_id for file in after.values() if file.status is Status.SKIPPED}
+        run = runs.pop() if len(runs) == 1 else "RUN"
+        command = f"lakana runs logs {run}{attempt.scope.environment.flag}"
         attempt.warn(
-            f"Not loaded, and skipped until changed: {_some(skipped)}. The cause is in the log "
-            "of the run that system.loaded_files names."
+            f"Not loaded, and skipped until changed: {_some(skipped)}. `{command}` has the cause"
+            + (", and system.loaded_files each file's run." if runs else ".")
         )
     if pairs := [f"{old} as {new}" for old, new in news.renamed.items()]:
         attempt.warn(f"Found under another name, and not loaded twice: {_some(pairs)}.")
