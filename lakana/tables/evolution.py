@@ -36,7 +36,9 @@ class SchemaChangePolicy:
     may_rewrite: bool = False
     """Whether an exact number may gain decimals, which takes a new field id and new files."""
     untyped: frozenset[str] = frozenset()
-    """The lower-case names of columns that have no value yet, and so may take any type."""
+    """The lower-case paths of columns that have no value yet, and so may take any type."""
+    fit_for_doubles: frozenset[str] = frozenset()
+    """Those of columns whose whole numbers, stored or new, may become doubles."""
 
 
 def evolve(
@@ -93,7 +95,8 @@ class _Evolver:
             return replace(self._fresh(new, path), doc=old.doc)
         if path.lower() in self._policy.untyped and new.type != old.type:
             return replace(self._fresh(new, path), name=old.name, doc=old.doc)
-        both = _holding_both(old.type, new.type)
+        is_fit = path.lower() in self._policy.fit_for_doubles
+        both = "double" if is_fit else _holding_both(old.type, new.type)
         if both and _promotes(old.type, both):
             return replace(kept, type=both)
         if both and self._policy.may_rewrite and _digits(old.type):

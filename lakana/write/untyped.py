@@ -1,56 +1,70 @@
-"""Columns that have had no value yet. They are stored as text, until a write gives them a type."""
+"""Columns and nested fields that have had no value yet: text, until a write gives them a type."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from lakana.engines.duck import Session
 from lakana.engines.plan import Plan
 from lakana.sql.quoting import identifier
-from lakana.tables import schema
+from lakana.tables import schema, types
+from lakana.tables.schema import Field
+from lakana.write import trails
 from lakana.write.updates import Target
 
 _PROPERTY = "lakana.untyped-columns"
 
 
 def of_table(session: Session, target: Target) -> frozenset[str]:
-    """The lower-case names of the table's columns that are still without a type."""
+    """The lower-case paths of the table's columns and fields that are still without a type."""
     marked = target.metadata.properties.get(_PROPERTY, "").lower()
     if not marked or not (rows := target.existing):
         return frozenset()
-    found = set()
-    for field in rows.schema.fields:
-        if field.type != "string" or _listed([field.name.lower()])[1:-1] not in marked:
+    found, filled, stored = set(), set(), session.engine.scanning(rows)
+    for trail in trails.of(rows.schema.fields):
+        field, path = trail[-1], trails.path(trail)
+        if field.type != "string" or _listed([path])[1:-1] not in marked:
             continue
+        found.add(path)
         # Another writer may have filled it meanwhile.
-        is_empty = all(file.null_value_counts.get(field.id) == file.rows for file in rows.files)
-        if not is_empty:
-            sql = session.use(session.engine.scanning(rows))
-            is_empty = not session.rows(
-                f"FROM ({sql}) WHERE {identifier(field.name)} NOTNULL LIMIT 1"
-            )
-        found |= {field.name.lower()} if is_empty else set()
-    return frozenset(found)
+        is_empty = len(trail) == 1 and all(
+            file.null_value_counts.get(field.id) == file.rows for file in rows.files
+        )
+        if not is_empty and trails.any_meets(session, stored, trail, "NOTNULL"):
+            filled.add(path)
+    return frozenset(found - filled)
 
 
 def as_text(
     session: Session, target: Target, plan: Plan, before: frozenset[str], *, replaces: bool
 ) -> tuple[Plan, dict[str, str | None]]:
-    """The rows with each new column of untyped NULLs as text, and the property that says which."""
-    table = (
-        target.metadata.schema()
-        if target.entry.metadata_location and not target.entry.not_published
-        else schema.Schema(())
-    )
+    """The rows with each new part of untyped NULLs as text, and the property that says which."""
+    is_built = target.entry.metadata_location and not target.entry.not_published
+    stored = set(map(trails.path, trails.of(target.metadata.schema().fields if is_built else ())))
     columns = session.columns(session.use(plan))
-    empty = [column.name for column in columns if column.type == schema.UNTYPED]
-    new = [name for name in empty if not table.find(name)]
-    if new:
-        casts = ", ".join(f"NULL::VARCHAR AS {identifier(name)}" for name in new)
-        plan = plan.selecting(f"SELECT * REPLACE ({casts}) FROM ({plan.sql})")
-    absent = set() if replaces else before - {column.name.lower() for column in columns}
-    after = absent | (before & set(map(str.lower, empty))) | set(map(str.lower, new))
+    fields = [Field(0, column.name, False, column.type) for column in columns]
+    given = {trails.path(trail): trail[-1].type for trail in trails.of(fields)}
+    empty = {path for path, kind in given.items() if kind == schema.UNTYPED}
+    new = empty - stored
+    casts = [
+        f"{types.conversion(column, kind)} AS {identifier(column.name)}"
+        for column, field in zip(columns, fields, strict=True)
+        if (kind := _with_text((field,), new)) != column.type
+    ]
+    if casts:
+        plan = plan.selecting(f"SELECT * REPLACE ({', '.join(casts)}) FROM ({plan.sql})")
+    absent = set() if replaces else before - given.keys()
+    after = absent | (before & empty) | new
     return plan, {_PROPERTY: _listed(sorted(after)) if after else None}
+
+
+def _with_text(trail: trails.Trail, paths: Container[str]) -> schema.Type:
+    kind = trail[-1].type
+    if isinstance(kind, str):
+        return "string" if kind == schema.UNTYPED and trails.path(trail) in paths else kind
+    parts = (replace(f, type=_with_text((*trail, f), paths)) for f in schema.children(kind))
+    return schema.with_children(kind, tuple(parts))
 
 
 def _listed(names: Sequence[str]) -> str:

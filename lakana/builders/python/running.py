@@ -37,7 +37,7 @@ from lakana.tables.entries import ArtifactVersion
 from lakana.tables.evolution import Absent
 from lakana.tables.scan import Scan
 from lakana.tables.schema import Schema
-from lakana.write import amending, inputs, merging, untyped
+from lakana.write import amending, inputs, merging, untyped, whole_numbers
 from lakana.write.batch import Batch, WriteSpec, conform
 from lakana.write.loading import APPENDING
 from lakana.write.updates import OnConflict, Target
@@ -81,6 +81,9 @@ def _of_dicts(
     empty = untyped.of_table(session, target)
     rows, marks = untyped.as_text(session, target, rows, empty, replaces=not spec.policy)
     spec = replace(spec, properties={**spec.properties, **marks})
+    if spec.policy and target.existing:
+        fit = whole_numbers.fit_for_doubles(session, target.existing, rows)
+        spec = replace(spec, policy=replace(spec.policy, fit_for_doubles=fit))
     if spec.policy and not asset.evolve_schema:
         spec = replace(spec, policy=replace(spec.policy, absent=Absent.FILL))
     if spec.policy and not request.window and asset.materialize != Materialize.HISTORY:
@@ -260,7 +263,8 @@ def _given(attempt: Attempt, service: Service, outcome: Outcome, added: Containe
         )
     if parts := service.written or list(map(Path, outcome.parts or ())):
         rows = inputs.from_arrow(engine, attempt.watchdog, frames.combined(parts))
-        _require_types(attempt, target, rows, outcome.has_dicts)
+        if not outcome.has_dicts:
+            _require_types(attempt, target, rows)
         rows = _with_uuids(attempt, target, rows)
     elif outcome.parts is None:
         raise ValidationError(
@@ -279,12 +283,10 @@ def _given(attempt: Attempt, service: Service, outcome: Outcome, added: Containe
     return rows
 
 
-def _require_types(attempt: Attempt, target: Target, rows: Plan, has_dicts: bool) -> None:
+def _require_types(attempt: Attempt, target: Target, rows: Plan) -> None:
     """Staging would refuse these too, but with advice for SQL."""
     existing = {column.name.lower() for column in target.entry.columns()}
     for column in attempt.session.columns(attempt.session.use(rows)):
-        if has_dicts and column.duckdb_type == '"NULL"':
-            continue
         if '"NULL"' in column.duckdb_type and column.name.lower() not in existing:
             raise ValidationError(
                 f"The column {column.name!r} has only None or empty lists, so its type is unknown. "

@@ -32,6 +32,40 @@ def test_dicts_and_differing_batches_make_one_table(project):
     ]
 
 
+def test_nested_values_take_their_types_when_they_first_come(project):
+    pages = [
+        [{"id": 1, "who": {"name": "a, 'b': NULL", "age": None}, "lines": [], "tags": [None]}],
+        [{"id": 2, "who": {"name": "NULL", "age": 9}, "lines": [{"n": 1, "off": None}]}],
+        [{"id": 3, "who": {"age": None}, "lines": [{"n": 2.5, "off": 0.5}], "tags": [7]}],
+    ]
+    body = f"""
+        run.state["page"] = run.state.get("page", -1) + 1
+        return {pages!r}[run.state["page"]]
+    """
+    python(project, "s.t", body, "run", materialize="incremental", unique_key="id")
+    for _ in pages:
+        succeeded(project.build())
+    assert project.rows("SELECT who.name, who.age, lines, tags FROM s.t ORDER BY id") == [
+        ("a, 'b': NULL", None, [], [None]),
+        ("NULL", 9, [{"n": 1, "off": None}], None),
+        (None, None, [{"n": 2.5, "off": 0.5}], [7]),
+    ]
+
+
+def test_whole_numbers_join_floats_unless_one_would_change(project):
+    cases = {"down": (5.5, 10), "old_big": (2**53 + 1, 0.5), "new_big": (0.5, 2**53 + 1)}
+    for name, (first, then) in cases.items():
+        body = f'return [{{"id": 2, "v": {then}}} if run.since else {{"id": 1, "v": {first}}}]'
+        python(project, f"s.{name}", body, "run", materialize="incremental", incremental_key="id")
+    succeeded(project.build())
+    assert project.build().status == "failed"
+    assert {name: project.rows(f"SELECT v FROM s.{name} ORDER BY id") for name in cases} == {
+        "down": [(5.5,), (10,)],
+        "old_big": [(2**53 + 1,)],
+        "new_big": [(0.5,)],
+    }
+
+
 class Pages(BaseHTTPRequestHandler):
     def do_GET(self):
         page = int(self.path.rpartition("=")[2])
