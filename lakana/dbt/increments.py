@@ -30,7 +30,7 @@ def recognise(incremental: str, table: str, full: str | None = None) -> Filter |
         return None
     own = [t for t in query.find_all(exp.Table) if _is_named(t, table)]
     test = own[0].find_ancestor(exp.GT, exp.GTE) if len(own) == 1 else None
-    if test is None or not isinstance(test.this, exp.Column):
+    if test is None or test.this.find(exp.Select):
         return None
     bound = test.expression.unnest()
     select = bound if isinstance(bound, exp.Select) else bound.find(exp.Select)
@@ -49,7 +49,11 @@ def recognise(incremental: str, table: str, full: str | None = None) -> Filter |
     if not isinstance(where, exp.Where) or not isinstance(highest.this, exp.Column):
         return None
     key = highest.this.name
-    if names.key(key) not in _outputs(where.parent, test.this):
+    values = [test.this]
+    if isinstance(test, exp.GTE) and not (lookback or inner):
+        # A time is on or after a day just when its date is.
+        values.append(exp.cast(test.this, "date"))
+    if not any(names.key(key) in _outputs(where.parent, value) for value in values):
         return None
     parent = test.parent
     if isinstance(parent, exp.And):
@@ -107,16 +111,17 @@ def _without_lookback(value: exp.Expr) -> tuple[exp.Expr, str | None]:
     return value, None
 
 
-def _outputs(select: exp.Expr | None, column: exp.Column) -> set[str]:
-    """The keys of the result's columns that are this input column of the select, unchanged."""
+def _outputs(select: exp.Expr | None, column: exp.Expr) -> set[str]:
+    """The keys of the result's columns that are this input column, or expression, unchanged."""
     if not isinstance(select, exp.Select) or not _is_row_by_row(select, column):
         return set()
     own = set()
     for item in select.selects:
         star = item.this if isinstance(item, exp.Column) else item
         if isinstance(star, exp.Star):
-            from_its_table = not column.table or item.text("table") in ("", column.table)
-            if from_its_table and not any(star.args.values()):
+            table = column.text("table")
+            from_its_table = not table or item.text("table") in ("", table)
+            if isinstance(column, exp.Column) and from_its_table and not any(star.args.values()):
                 own.add(names.key(column.name))
         elif _is_same(item.unalias(), column):
             own.add(names.key(item.alias_or_name))
@@ -134,7 +139,7 @@ def _outputs(select: exp.Expr | None, column: exp.Column) -> set[str]:
     return {key for name in own for key in _outputs(reader, exp.column(name, use.alias_or_name))}
 
 
-def _is_row_by_row(select: exp.Select, column: exp.Column) -> bool:
+def _is_row_by_row(select: exp.Select, column: exp.Expr) -> bool:
     """Whether dropping input rows by the column drops just the result rows that came from them."""
     distinct, group = select.args.get("distinct"), select.args.get("group")
     if any(select.args.get(clause) for clause in ("limit", "offset", "qualify", "sample")):
@@ -151,7 +156,9 @@ def _is_row_by_row(select: exp.Select, column: exp.Column) -> bool:
     return not group or any(_is_same(item.unalias(), column) for item in select.selects)
 
 
-def _is_same(value: exp.Expr, column: exp.Column) -> bool:
+def _is_same(value: exp.Expr, column: exp.Expr) -> bool:
+    if not isinstance(column, exp.Column):
+        return value.sql("duckdb", comments=False) == column.sql("duckdb", comments=False)
     if not isinstance(value, exp.Column) or names.key(value.name) != names.key(column.name):
         return False
     return not (value.table and column.table) or names.key(value.table) == names.key(column.table)

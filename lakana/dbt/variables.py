@@ -1,4 +1,4 @@
-"""dbt's `var`s as variables, where one stands for a whole number, text or boolean of a query."""
+"""dbt's `var`s as variables, where one stands for one number, text or boolean of a query."""
 
 import re
 

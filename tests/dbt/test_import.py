@@ -182,6 +182,13 @@ INCREMENTS = {
     ),
     "grouped by it": (f"select ts, count(*) from E [where ts > {MAX}] group by 1", None, BY_TIME),
     "after a comment": (f"{ALL} -- new\n[where ts > {MAX}] order by 1", None, BY_TIME),
+    "of an expression": (f"select a::date ts from E [where a::date > {MAX}]", None, BY_TIME),
+    "by the day": (
+        f"select a::date ts, count(*) from E [where a >= {MAX}] group by 1",
+        "ts",
+        BY_TIME | {"replace_by": ["ts"]},
+    ),
+    "within the day": (f"select a::date ts from E [where a > {MAX}]", None, {}),
     "no filter": (ALL, "id", BY_KEY),
     "aggregated": (f"select id, max(ts) ts from E [where ts > {MAX}] group by 1", "id", BY_KEY),
     "window": (f"select *, row_number() over () from E [where ts > {MAX}]", None, {}),
