@@ -16,6 +16,7 @@ from lakana.dbt import (
     contracts,
     drafts,
     models,
+    nulls,
     python_models,
     seeds,
     snapshots,
@@ -24,6 +25,7 @@ from lakana.dbt import (
     variables,
 )
 from lakana.dbt.drafts import AssetDraft, CannotCarry, CheckDraft, Verbatim
+from lakana.dbt.files import Files
 from lakana.dbt.manifest import Manifest, Node
 from lakana.dbt.relations import Relations, file_safe, is_outside_file
 from lakana.dbt.translation import dialect_of
@@ -72,8 +74,7 @@ class Conversion:
         """From each table that goes on from the rows that dbt kept to its node."""
         self.built_by_dbt: dict[str, Node] = {}
         self.files: dict[str, bytes] = {}
-        self._manifest, self._project, self._into = manifest, project, into
-        self._folders: set[str] = set()
+        self._manifest, self._project, self._outside = manifest, project, Files(project, into)
         self._waits: defaultdict[str, set[str]] = defaultdict(set)
         """By node, the other nodes that its checks read."""
         self._variables: dict[str, Verbatim] = {}
@@ -134,11 +135,12 @@ class Conversion:
         types, body = contracts.types(node, dialect), draft.body
         promised, unkept = contracts.constraints(node, relations.sql(table), dialect)
         if isinstance(body, str) and draft.suffix == "sql":
+            body = self._outside.of_model(body)
             body, fixed = variables.with_variables(node.raw_code, body, self._variables)
             if fixed:
                 losses.append(f"The var {', '.join(fixed)} keeps the value that dbt compiled.")
-            if types and draft.settings.get("materialize") != "view":
-                body = contracts.with_casts(body, types)
+            if draft.settings.get("materialize") != "view":
+                body = contracts.with_casts(body, types) if types else nulls.typed(body)
         settings = _settings(node, draft.settings, types)
         if draft.suffix == "py":
             body = python_models.python_file(node, parents, settings)
@@ -159,9 +161,7 @@ class Conversion:
             raise CannotCarry("No model reads it.")
         fresh, losses = contracts.freshness(node, self.relations.sql(table), self._dialect)
         if is_outside_file(node):
-            draft, folders = models.file_source(node, self._project, self._into)
-            self._folders.update(folders)
-            self.assets[table] = AssetDraft(draft.body, _settings(node, {}, {}))
+            self.assets[table] = AssetDraft(self._outside.of_source(node), _settings(node, {}, {}))
         for name, check in fresh.items():
             self._place(table, name, check)
         return losses
@@ -297,7 +297,7 @@ class Conversion:
         }
         project = {
             "repo": re.sub(r"^-|[^A-Za-z0-9_-]", "_", project_name)[:64],
-            "sources": sorted(self._folders),
+            "sources": sorted(self._outside.folders),
             "vars": self._variables,
             "inputs": _given(inputs),
             "seeds": _given(data_files),

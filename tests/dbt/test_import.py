@@ -486,3 +486,14 @@ def test_verify_compares_rows_and_verdicts_and_with_data_brings_the_past(cli, cl
     again = cli.json("import", "dbt", "shop", "--into", "again", *flags[:2])
     assert not again.loaded
     assert "in the lake already" in reasons(again)["versions"]
+
+
+def test_models_with_files_or_bare_nulls_build(imported, cli, client):
+    Path("shop/data").mkdir(parents=True)
+    Path("shop/data/x.csv").write_text("v\n7\n")
+    imported(
+        model("a", "with f as (select v, null as n from 'data/x.csv') select * from f"),
+        model("b", "select null as v union all select 'x' || v from read_csv('data/*.csv')"),
+    )
+    cli.json("build")
+    assert tuples(client.sql("FROM main.a, main.b WHERE b.v NOTNULL")) == [(7, None, "x7")]

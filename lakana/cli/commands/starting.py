@@ -118,6 +118,9 @@ def _for_people(imported: "Imported") -> None:
     assets = names.counted(len(imported.assets), "asset")
     checks = names.counted(len(imported.checks), "check")
     terminal.say(f"Imported {assets} and {checks} into {place}.")
+    if personal := min((name for name in imported.assets if name.startswith("dbt_")), default=""):
+        schema = personal.partition(".")[0]
+        terminal.say(f"If {schema} is a developer's schema, import with --schema {schema}=NAME.")
     for heading, left_out in (("Left out:", True), ("Carried over in part:", False)):
         if losses := [loss for loss in imported.not_carried_over if loss.left_out is left_out]:
             terminal.say(f"\n{heading}", colour="yellow")
