@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import duckdb
 
@@ -115,7 +115,26 @@ def plan_documents(
         for steps, (column, kinds) in surveyed.items()
         if len(steps) == 1 and not kinds and not column.existing
     ]
-    return Load(f"SELECT {chosen}{number} FROM {rows}", tuple(hints), tuple(untyped))
+    sql = f"SELECT {chosen}{number} FROM {rows}"
+    partly = {steps[0] for steps, (_, type_) in leaves.items() if steps[1:] and type_ == "NULL"}
+    types = connection.sql(sql).types if partly else []
+    partly_typed = tuple(
+        (key, _with_untyped(inner, types[n - 1]))
+        for n, (key, inner) in enumerate(shape.items(), 1)
+        if n in partly
+    )
+    return Load(sql, tuple(hints), tuple(untyped), partly_typed=partly_typed)
+
+
+def _with_untyped(shape: Shape, type_: Any) -> str:
+    """The DuckDB type that the shape was read as, but with its parts of only nulls untyped."""
+    if isinstance(shape, list):
+        return f"{_with_untyped(shape[0], type_.child)}[]"
+    if isinstance(shape, dict):
+        pairs = zip(shape.values(), type_.children, strict=True)
+        fields = (f"{identifier(key)} {_with_untyped(inner, own)}" for inner, (key, own) in pairs)
+        return f"STRUCT({', '.join(fields)})"
+    return '"NULL"' if shape == "NULL" else str(type_)
 
 
 def _is_text(column: Column, type_: str, found: Found, options: LoadOptions) -> bool:

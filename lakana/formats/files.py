@@ -37,12 +37,20 @@ class Load(Record, frozen=True):
     """The columns that are text only because they have no value."""
     is_guess: bool = False
     """Whether only the first rows were read. The SELECT then fails on a row unlike those."""
+    partly_typed: tuple[tuple[str, str], ...] = ()
+    """The columns with a nested part that has no value, and their types with that part untyped."""
 
     @property
     def typeless(self) -> str:
-        """The SELECT with the `untyped` columns as bare NULLs, which join a column of any type."""
-        nulls = ", ".join(f"NULL AS {quoting.identifier(name)}" for name in self.untyped)
-        return f"SELECT * REPLACE ({nulls}) FROM ({self.sql})" if nulls else self.sql
+        """The SELECT with what has no value as bare NULLs, which join a column of any type."""
+        return self.without_types(self.sql, self.untyped)
+
+    def without_types(self, sql: str, columns: tuple[str, ...] = ()) -> str:
+        """A SELECT of these rows, with the empty nested parts and the `columns` untyped."""
+        values = dict.fromkeys(columns, "NULL")
+        values |= {n: f"CAST({quoting.identifier(n)} AS {kind})" for n, kind in self.partly_typed}
+        nulls = ", ".join(f"{value} AS {quoting.identifier(n)}" for n, value in values.items())
+        return f"SELECT * REPLACE ({nulls}) FROM ({sql})" if nulls else sql
 
 
 class File(Record, frozen=True):

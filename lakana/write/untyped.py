@@ -59,6 +59,19 @@ def as_text(
     return plan, {_PROPERTY: _listed(sorted(after)) if after else None}
 
 
+def typed_parts(columns: Sequence[types.Incoming]) -> list[types.Incoming]:
+    """The columns without their untyped parts, and without those that have no other part."""
+    pruned = ((column, _typed(column.type)) for column in columns)
+    return [types.Incoming(each.name, kind, each.duckdb_type) for each, kind in pruned if kind]
+
+
+def _typed(kind: schema.Type) -> schema.Type | None:
+    if isinstance(kind, str | schema.MapType):
+        return None if kind == schema.UNTYPED else kind
+    parts = tuple(replace(f, type=own) for f in schema.children(kind) if (own := _typed(f.type)))
+    return schema.with_children(kind, parts) if parts else None
+
+
 def _with_text(trail: trails.Trail, paths: Container[str]) -> schema.Type:
     kind = trail[-1].type
     if isinstance(kind, str):

@@ -9,6 +9,7 @@ from lakana.engines.duck import Session
 from lakana.engines.failures import EngineError
 from lakana.engines.plan import Plan
 from lakana.errors import ValidationError
+from lakana.formats.files import Load
 from lakana.formats.load import plan_load
 from lakana.formats.options import LoadOptions
 from lakana.sql import quoting
@@ -16,6 +17,7 @@ from lakana.tables import evolution, schema
 from lakana.tables.evolution import SchemaChangePolicy
 from lakana.tables.loaded_files import COLUMN
 from lakana.tables.schema import Schema
+from lakana.write import untyped
 
 _FILES_IN_A_QUERY = 100
 _KEYS = " In an asset, such a flag is a key of load: date_format, types and so on."
@@ -45,7 +47,7 @@ class Reading:
     hints: dict[str, None] = field(default_factory=dict)
     _names: dict[str, str] = field(default_factory=dict)
     _typed: set[str] = field(default_factory=set)
-    _spools: list[str] = field(default_factory=list)
+    _spools: dict[str, Load] = field(default_factory=dict)
 
     def add(self, copies: Mapping[str, str]) -> None:
         """Read these files, given by path with their copies in the engine's scratch folder."""
@@ -73,7 +75,16 @@ class Reading:
             for key in order
         )
         options = "union_by_name = true, hive_partitioning = false"
-        return Plan(f"SELECT {chosen} FROM read_parquet({quoting.files(self._spools)}, {options})")
+        groups = [list(self._spools)]
+        if any(load.partly_typed for load in self._spools.values()):
+            groups = [[path] for path in self._spools]
+        selects = (
+            self._spools[paths[0]].without_types(
+                f"FROM read_parquet({quoting.files(paths)}, {options})"
+            )
+            for paths in groups
+        )
+        return Plan(f"SELECT {chosen} FROM ({' UNION ALL BY NAME '.join(selects)})")
 
     def _add(self, labels: Mapping[str, str], *, guess: bool = True) -> None:
         session = self.session
@@ -92,7 +103,8 @@ class Reading:
             )
         given = session.columns(load.typeless)
         typed = [column for column in given if column.type != schema.UNTYPED]
-        columns = evolution.evolve(self.columns, self.columns.highest_id(), typed, self.policy)
+        known = untyped.typed_parts(typed)
+        columns = evolution.evolve(self.columns, self.columns.highest_id(), known, self.policy)
         path = session.engine.scratch / f"{clock.new_id()}.parquet"
         try:
             chosen = quoting.identifiers(column.name for column in typed)
@@ -105,7 +117,7 @@ class Reading:
         self.counts |= dict(session.rows(f"SELECT {COLUMN}, count(*) FROM {rows} GROUP BY ALL"))
         self.columns = columns
         self.hints |= dict.fromkeys(load.hints)
-        self._spools.append(str(path))
+        self._spools[str(path)] = load
         self._typed.update(column.name.lower() for column in typed)
         for column in given:
             self._names.setdefault(column.name.lower(), column.name)
