@@ -14,7 +14,7 @@ from lakana import clock, durations, names
 from lakana.access.scope import Scope
 from lakana.report import facts, troubles
 
-_SCRIPTS = ("charts.js", "graph.js", "tables.js", "start.js")
+_SCRIPTS = ("charts.js", "graph.js", "tables.js", "search.js", "panel.js", "start.js")
 
 
 def html(scope: Scope) -> str:
@@ -24,7 +24,8 @@ def html(scope: Scope) -> str:
         f"default-src 'none'; script-src {_hash(script.encode())}; "
         "style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
     )
-    charted = {"tables": found.tables, "runs": found.runs, "slowest": found.slowest}
+    flags = troubles.flags(scope.environment)
+    charted = {"tables": found.tables, "runs": found.runs, "slowest": found.slowest, "flags": flags}
     return _template().render(
         environment=scope.environment.name,
         viewer=scope.caller.name,
@@ -32,6 +33,8 @@ def html(scope: Scope) -> str:
         now=now,
         facts=found,
         troubles=troubles.of(found.tables, scope.environment),
+        failed_runs=[run for run in found.runs if run.stands_failed],
+        flags=flags,
         counts=Counter(table.health.value for table in found.tables),
         today=Counter(r.status.value for r in found.runs if now - r.began_at < timedelta(days=1)),
         recent=facts.RECENT,

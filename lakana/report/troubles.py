@@ -4,17 +4,18 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
+from lakana import names
 from lakana.lake.lake import Environment
 from lakana.records import Record
 from lakana.report.facts import Check, Table
 from lakana.results.health import Health
 from lakana.results.runs import Outcome, TaskStatus
-from lakana.tables import entries
 
 
 class Trouble(Record, frozen=True):
     table: Table
     checks: list[Check]
+    """Those that fail, without any that a later broken build has outdated."""
     downstream: list[str]
     failures: int
     """How many of its latest builds failed in a row."""
@@ -29,9 +30,10 @@ def of(tables: Sequence[Table], environment: Environment) -> list[Trouble]:
             readers[name].append(table.name)
     found = []
     for table in (table for table in tables if table.health is Health.FAILING):
-        checks = [c for c in table.checks if c.outcome in (Outcome.FAILED, Outcome.ERRORED)]
+        checks = [c for c in table.checks if c.is_failing and not c.is_outdated]
         failures = takewhile(lambda status: status is TaskStatus.FAILED, reversed(table.statuses))
-        downstream, command = _downstream(table.name, readers), _command(table, environment)
+        downstream = _downstream(table.name, readers)
+        command = _command(table, checks, environment)
         found.append(Trouble(table, checks, downstream, len(list(failures)), command))
     return sorted(found, key=lambda trouble: -len(trouble.downstream))
 
@@ -47,7 +49,15 @@ def _downstream(name: str, readers: Mapping[str, Sequence[str]]) -> list[str]:
     return reached[1:]
 
 
-def _command(table: Table, environment: Environment) -> str | None:
-    if check := next((c for c in table.checks if c.outcome is Outcome.FAILED), None):
-        return entries.check_rows_command(environment, check.run_id, f"{table.name}/{check.name}")
-    return table.last_run_id and f"lakana runs show {table.last_run_id}{environment.flag}"
+def flags(environment: Environment) -> str:
+    """They always name the environment, since the page's reader has defaults of their own."""
+    return f" --env {environment.name}{environment.lake.flag}"
+
+
+def _command(table: Table, checks: Sequence[Check], environment: Environment) -> str | None:
+    failed = next((check for check in checks if check.outcome is Outcome.FAILED), None)
+    if failed and not table.error:
+        check = names.for_shell(f"{table.name}/{failed.name}")
+        return f"lakana check rows {failed.run_id} {check}{flags(environment)}"
+    run_id = checks[0].run_id if checks and not table.error else table.last_run_id
+    return run_id and f"lakana runs show {run_id}{flags(environment)}"

@@ -56,7 +56,7 @@ def application(lake: Lake, settings: Settings, *, writable: bool = False) -> AS
     async def undecoded(scope: Scope, receive: Receive, send: Send) -> None:
         await app({**scope, "path": scope["raw_path"].decode(errors="replace")}, receive, send)
 
-    return undecoded
+    return pages.with_readable_refusals(undecoded)
 
 
 def _routes(site: Site, writable: bool) -> Iterator[tuple[list[str], str, Endpoint]]:
@@ -73,6 +73,7 @@ def _routes(site: Site, writable: bool) -> Iterator[tuple[list[str], str, Endpoi
         yield from iceberg.routes(site)
     document = functools.cache(lambda: openapi.document([contract for _, contract in served]))
     page = functools.partial(Endpoint, site, is_page=True)
+    yield ["GET"], "/", page(pages.home)
     yield ["GET"], "/openapi.json", page(lambda out, _: out.json(document()))
     yield ["GET"], "/docs", page(lambda out, _: pages.send(out, pages.reference(document())))
     yield ["GET"], "/report/{environment}", page(pages.report)

@@ -1,10 +1,19 @@
-"""What a browser opens: the API's reference and the report. Neither loads anything else."""
+"""What a browser opens: the front page, the API's reference, the report, and any refusal."""
 
 import itertools
+import json
+import shlex
 from collections.abc import Iterable, Iterator
 from html import escape
+from http import HTTPStatus
+from urllib.parse import quote
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lakana.client.connection import Connection
+from lakana.client.contract import ARGUMENTS, Media
+from lakana.client.environments import Environments
 from lakana.client.reports import Reports
 from lakana.server.exchange import Exchange
 from lakana.server.openapi import Schema
@@ -15,7 +24,7 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
 }
 _HEAD = """<!doctype html>
-<html lang="en"><meta charset="utf-8"><title>Lakana REST API</title>
+<html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <link rel="icon" href="data:,">
 <style>
@@ -25,16 +34,68 @@ details { border-top: 1px solid #8884; padding: .4rem 0 }
 summary { cursor: pointer; font-family: ui-monospace, monospace; font-size: .9rem }
 summary b { display: inline-block; width: 4rem }
 td { padding: 0 1.5rem 0 0; vertical-align: top }
+pre { padding: .6rem; background: #8882; font-size: .85rem; white-space: pre-wrap }
+nav ul { columns: 9rem; padding: 0; list-style: none }
 </style>
-<h1>Lakana REST API</h1>
+"""
+_HTML = "text/html; charset=utf-8"
+_INTRODUCTION = """
 <p>Send <code>Authorization: Bearer TOKEN</code>. An error is a <a href="#Failure">Failure</a>.
 Tools can read all this from <a href="openapi.json">openapi.json</a>.</p>
+<p>The examples use <code>$LAKANA_URL</code> for this server's address and
+<code>$LAKANA_TOKEN</code> for a token. Put your own values in place of the words in capitals.</p>
+<pre>curl -H "Authorization: Bearer $LAKANA_TOKEN" "$LAKANA_URL/api/v1/environments/dev/query" \\
+  -d '{"query": "SELECT 42 AS answer"}'</pre>
 """
 
 
 def send(exchange: Exchange, html: str) -> None:
-    exchange.begin("text/html; charset=utf-8", headers=_HEADERS)
+    exchange.begin(_HTML, headers=_HEADERS)
     exchange.write(html.encode())
+
+
+def home(exchange: Exchange, connection: Connection) -> None:
+    reports = "".join(
+        f'<li><a href="report/{quote(each.name, safe="")}">{escape(each.name)}</a>'
+        for each in Environments(connection).list()
+    )
+    listed = f"<ul>{reports}</ul>" if reports else "<p>You may read no environment.</p>"
+    body = (
+        f"<h2>Reports</h2><p>What is failing, and the catalog of tables.</p>{listed}"
+        '<h2>For programs</h2><p>The <a href="docs">REST API</a> has every operation.</p>'
+    )
+    send(exchange, _page("Lakana", body))
+
+
+def with_readable_refusals(app: ASGIApp) -> ASGIApp:
+    """A browser gets each error as a page, with the same status. Any other client gets JSON."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        refusal: Message = {}
+
+        async def as_page(message: Message) -> None:
+            if message.get("status", 0) >= 400:
+                refusal.update(message)
+            elif refusal:
+                error = json.loads(message["body"])["error"]
+                body = f'<p>{escape(error["message"])}</p><p><a href="/">The front page</a></p>'
+                page = _page(HTTPStatus(refusal["status"]).phrase, body).encode()
+                headers = {**_HEADERS, "Content-Type": _HTML, "Content-Length": str(len(page))}
+                MutableHeaders(scope=refusal).update(headers)
+                await send(refusal)
+                await send({**message, "body": page})
+            else:
+                await send(message)
+
+        # Not text/html, which Java's own HTTP client asks for by default.
+        is_browser = "application/xhtml+xml" in Headers(scope=scope).get("accept", "")
+        await app(scope, receive, as_page if is_browser else send)
+
+    return serve
+
+
+def _page(title: str, body: str) -> str:
+    return f"{_HEAD}<title>{escape(title)}</title><h1>{escape(title)}</h1>\n{body}"
 
 
 def report(exchange: Exchange, connection: Connection) -> None:
@@ -47,14 +108,17 @@ def reference(document: Schema) -> str:
         for path, methods in document["paths"].items()
         for method, operation in methods.items()
     )
-    parts = [_HEAD]
+    tags = [*dict.fromkeys(each[0] for each in found), "types"]
+    contents = "".join(f'<li><a href="#{escape(tag)}">{escape(tag.title())}</a>' for tag in tags)
+    parts = [_INTRODUCTION, f'<nav aria-label="Contents"><ul>{contents}</ul></nav>']
     for tag, group in itertools.groupby(found, key=lambda each: each[0]):
-        parts += [f"<h2>{escape(tag.title())}</h2>", *(_operation(*each[1:]) for each in group)]
-    parts.append("<h2>Types</h2>")
+        parts.append(f'<h2 id="{escape(tag)}">{escape(tag.title())}</h2>')
+        parts += (_operation(*each[1:]) for each in group)
+    parts.append('<h2 id="types">Types</h2>')
     for name, schema in sorted(document["components"]["schemas"].items()):
         body = _table(_fields(schema)) if "properties" in schema else f"<p>{_type(schema)}</p>"
         parts.append(f'<h3 id="{escape(name)}">{escape(name)}</h3>{body}')
-    return "\n".join(parts)
+    return _page("Lakana REST API", "\n".join(parts))
 
 
 def _operation(path: str, method: str, operation: Schema) -> str:
@@ -68,8 +132,41 @@ def _operation(path: str, method: str, operation: Schema) -> str:
     gives = ", or ".join(f"{_type(each['schema'])} as {media}" for media, each in answers)
     return (
         f"<details><summary><b>{method.upper()}</b>{escape(path)}</summary>"
-        f"<p>{escape(operation['description'])}</p>{_table(rows)}<p>Gives {gives}.</p></details>"
+        f"<p>{escape(operation['description'])}</p>{_table(rows)}<p>Gives {gives}.</p>"
+        f"<pre>{escape(_example(path, method, operation))}</pre></details>"
     )
+
+
+def _example(path: str, method: str, operation: Schema) -> str:
+    """A curl command with what the operation requires, and nothing else."""
+    needed = [each for each in operation["parameters"] if each["required"]]
+    path = path.format_map({each["name"]: each["name"].upper() for each in needed})
+    query = "&".join(f"{e['name']}={e['name'].upper()}" for e in needed if e["in"] == "query")
+    lines = [
+        f'curl -X {method.upper()} -H "Authorization: Bearer $LAKANA_TOKEN"',
+        f'"$LAKANA_URL{path}{query and "?"}{query}"',
+    ]
+    for media, body in operation.get("requestBody", {}).get("content", {}).items():
+        sample = _sample("body", body["schema"])
+        if media == Media.JSON:
+            lines.append(f"-d {shlex.quote(json.dumps(sample))}")
+        elif isinstance(sample, dict):
+            arguments = f"{ARGUMENTS}={json.dumps(sample.pop(ARGUMENTS))}"
+            lines += [*(f"-F {name}=@FILE" for name in sample), f"-F {shlex.quote(arguments)}"]
+        else:
+            lines.append(f"-H 'Content-Type: {media}' --data-binary @FILE")
+    return " \\\n  ".join(lines)
+
+
+def _sample(name: str, schema: Schema) -> object:
+    if "anyOf" in schema:
+        return _sample(name, schema["anyOf"][0])
+    if "properties" in schema:
+        return {key: _sample(key, schema["properties"][key]) for key in schema["required"]}
+    if schema.get("items"):
+        return [_sample(name, schema["items"])]
+    plain = {"integer": 1, "number": 1, "boolean": False, "object": {}}
+    return plain.get(schema.get("type", ""), name.upper())
 
 
 def _fields(schema: Schema, place: str = "") -> Iterator[tuple[str, str, str]]:

@@ -24,10 +24,10 @@ def test_the_page_says_what_fails_and_why_but_quotes_no_data(project, client, cl
     page = Path(written.path).read_text(encoding="utf-8")
     assert "3 tables are failing" in page
     assert "<b>has_id</b> found 1 row" in page
-    assert f"lakana check rows {run.id} s.people/has_id" in page
-    assert 'Downstream: <button class="name" data-table="s.after">' in page
+    assert f"lakana check rows {run.id} s.people/has_id --env dev" in page
+    assert 'Downstream: <a class="name" href="#table=s.after">' in page
     assert "nope" in page
-    assert "may quote data" in page
+    assert "Conversion Error. Its text may quote data" in page
     assert "s3cr3t" not in page
 
 

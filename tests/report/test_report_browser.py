@@ -6,7 +6,9 @@ import pyarrow as pa
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-MARKUP = "<img src=x onerror=alert(1)>"
+from tests.report import shop
+from tests.report.shop import LONG, MARKUP
+
 PATIENCE = 60_000
 expect.set_options(timeout=PATIENCE / 3)
 
@@ -23,24 +25,42 @@ def browser():
 @pytest.fixture
 def opened(browser, cli, tmp_path):
     """Opens the report. Any error, warning, dialog or request from the page fails the test."""
-    file, context, unwanted = tmp_path / "report.html", browser.new_context(offline=True), []
+    file, contexts, unwanted = tmp_path / "report.html", [], []
 
-    def open_page():
-        cli.json("report", "--out", file)
-        page = context.new_page()
+    def open_page(text=None, address="", **device):
+        if text is None:
+            cli.json("report", "--out", file)
+        else:
+            file.write_text(text, encoding="utf-8")
+        contexts.append(browser.new_context(offline=True, **device))
+        page = contexts[-1].new_page()
         page.set_default_timeout(PATIENCE)
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda seen: unwanted.append(repr(seen)))
         local = (file.as_uri(), "data:")
         page.on("request", lambda r: r.url.startswith(local) or unwanted.append(r.url))
-        page.goto(file.as_uri())
+        page.goto(file.as_uri() + address)
         page.wait_for_selector("body[data-ready]")
         return page
 
     open_page.unwanted = unwanted
     yield open_page
-    context.close()
+    for context in contexts:
+        context.close()
     assert unwanted == []
+
+
+@pytest.fixture(scope="module")
+def made():
+    return {}
+
+
+@pytest.fixture
+def reports(made, project, client, cli, lake):
+    """The shop's report for each reader. Only the first test that asks builds the lake."""
+    if not made:
+        made.update(shop.reports(project, client, cli, lake))
+    return made
 
 
 def test_the_charts_follow_the_facts_in_light_and_dark(project, opened):
@@ -65,7 +85,9 @@ def test_the_charts_follow_the_facts_in_light_and_dark(project, opened):
     expect(page.locator("#detail-name")).to_have_text("s.t")
     expect(page.locator("#detail-checks .ytick")).to_have_text("has_id (1 row)")
     builds = page.locator("#detail-rows .point")
-    expect(builds).to_contain_text(["succeeded, 2 rows", "succeeded, 5 rows", "failed, 5 rows"])
+    expect(builds).to_contain_text(
+        ["succeeded, 2 rows", "succeeded, 5 rows", "failed, wrote 1 row, published nothing"]
+    )
 
 
 def test_names_and_descriptions_stay_text(project, opened):
@@ -117,3 +139,110 @@ def test_an_empty_environment_draws_and_the_policy_stops_other_scripts(client, o
         )
     assert page.evaluate("window.ran") is None
     opened.unwanted.clear()
+
+
+def test_each_failure_is_given_its_present_cause(reports, opened):
+    page = opened(reports["admin"])
+    expect(page.locator("h1")).to_have_text("3 tables are failing, and 1 run failed as a whole")
+    cards = page.locator("#failing article")
+    run, broken, few, old = (
+        cards.filter(has=page.locator("h3", has_text=name)).inner_text()
+        for name in ("shop / nightly", "clean.orders", "clean.few", "clean.old")
+    )
+    assert "The lake could not be read." in run
+    assert "Its last build failed." in broken
+    assert "assets/clean/orders.sql: Conversion Error." in broken
+    assert "positive" not in broken
+    assert "lakana runs show" in broken
+    assert "enough too few rows: 2 rows, expected at least 5" in few
+    assert "A day has five orders." in few
+    assert "no owner" in few
+    assert "fresh no recent row: 2020-01-01 00:00:00 UTC, expected within 1" in old
+    assert all(card.endswith(" --env dev") for card in (run, broken, few, old))
+    assert "s3cr3t" not in reports["admin"]
+
+
+def test_a_run_that_failed_as_a_whole_is_the_verdict_until_its_job_succeeds(reports):
+    assert "<h1>1 run failed as a whole" in reports["only the run failed"]
+    assert "as a whole" not in reports["the job recovered"]
+
+
+def test_a_panel_has_an_address_that_reloads_and_that_back_leaves(reports, opened):
+    page = opened(reports["admin"])
+    name, panel = page.locator("#detail-name"), page.locator("dialog")
+    page.click("#failing a:text-matches('2.more')")
+    expect(page.locator("#detail-lineage p").last.locator("a")).to_have_count(4)
+    expect(page.locator("#detail-checks")).to_contain_text("From an earlier run")
+    page.click("#detail-lineage .node:text-is('gold.revenue')")
+    expect(name).to_have_text("gold.revenue")
+    page.reload()
+    expect(name).to_have_text("gold.revenue")
+    page.go_back()
+    expect(name).to_have_text("clean.orders")
+    page.go_back()
+    expect(panel).to_be_hidden()
+    page.go_forward()
+    expect(panel).to_be_visible()
+    page.keyboard.press("Escape")
+    page.wait_for_function("() => location.hash === ''")
+
+
+def test_the_keyboard_finds_a_column_and_follows_its_lineage(reports, opened):
+    page = opened(reports["admin"])
+    tables, columns = (
+        page.locator("#tables [data-item]:visible a"),
+        page.locator("#found-columns a"),
+    )
+    page.keyboard.press("/")
+    page.keyboard.type("euros")
+    expect(columns).to_have_text(["gold.revenue.total"])
+    page.keyboard.press("Tab")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    row = page.locator("#detail-columns .chosen td")
+    expect(row).to_contain_text(["total", "long", "In euros", "from clean.orders.amount"])
+    expect(page.locator("#detail-description")).to_have_text(MARKUP)
+    expect(page.locator("#detail-sql pre")).to_contain_text(f"-- </script>{MARKUP}")
+    expect(page.locator("#detail-refresh")).to_contain_text("Built in full: ")
+    expect(page.locator("img")).to_have_count(0)
+    row.locator("a").first.press("Enter")
+    expect(row.last).to_contain_text(["from raw.orders.amount"])
+    expect(row.last).to_contain_text(["gold.revenue.total"])
+    page.keyboard.press("Escape")
+    for words, found in {
+        "fail": ["clean.few", "clean.old", "clean.orders"],
+        "FAIL no owner": ["clean.few", "clean.old"],
+        "platform": ["raw.orders"],
+        "revenue.tot": ["gold.revenue"],
+        "nowhere": [],
+    }.items():
+        page.fill("#tables input", words)
+        expect(tables).to_have_text(found)
+
+
+def test_a_phone_shows_windows_and_whole_labels_and_moves_the_graph_by_touch(reports, opened):
+    phone = {"viewport": {"width": 375, "height": 700}, "has_touch": True, "is_mobile": True}
+    page = opened(reports["admin"], "#table=gold.daily", **phone)
+    expect(page.locator("#detail-windows")).to_contain_text("2 windows missing")
+    gap = page.locator("#detail-windows tr", has_text="gap")
+    expect(gap).to_contain_text("2026-01-03 to 2026-01-05")
+    page.tap("#close")
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    expect(page.locator("#graph .node", has_text=LONG)).to_have_count(1)
+    frame = page.locator("#graph .pan")
+    frame.evaluate("frame => { frame.scrollIntoView(); frame.scrollLeft = 0 }")
+    touch, y = page.context.new_cdp_session(page), frame.bounding_box()["y"] + 60
+    for kind, xs in (("Start", [300]), ("Move", [200]), ("Move", [100]), ("End", [])):
+        points = [{"x": x, "y": y} for x in xs]
+        touch.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
+    page.wait_for_function("() => document.querySelector('#graph .pan').scrollLeft > 50")
+
+
+def test_the_catalog_has_nothing_that_grants_and_policies_hide(reports):
+    of_inputs = ("clean.orders", "raw.orders", "sum(amount)", "could not be read")
+    figures = ("2020-01-01", "2 rows, expected")
+    assert all(words in reports["admin"] for words in (*of_inputs, *figures))
+    assert "In euros" in reports["only gold"]
+    assert [words for words in of_inputs if words in reports["only gold"]] == []
+    assert "<b>enough</b> too few rows</p>" in reports["under policies"]
+    assert [words for words in figures if words in reports["under policies"]] == []

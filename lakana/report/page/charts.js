@@ -3,6 +3,8 @@
 const facts = JSON.parse(document.getElementById("facts").textContent);
 const tables = new Map(facts.tables.map((table) => [table.name, table]));
 const $ = (selector, root = document) => root.querySelector(selector);
+const columnsOf = (table) => (table.definition?.columns ?? []).map(([name, type, description, sources]) => ({ name, type, description, sources }));
+const declaredChecks = (table) => new Map(Object.entries(table.definition?.checks ?? {}));
 const OUTCOMES = { p: "passed", w: "warned", f: "failed", e: "errored" };
 // A shape goes with each colour, for those who cannot tell red from green.
 const SHAPES = [
@@ -11,7 +13,7 @@ const SHAPES = [
   ["M0,-2.5 3.5,-6 6,-3.5 2.5,0 6,3.5 3.5,6 0,2.5 -3.5,6 -6,3.5 -2.5,0 -6,-3.5 -3.5,-6Z", ["failing", "failed", "errored"]],
 ];
 
-const label = (text, most) => (text.length > most ? `…${text.slice(1 - most)}` : text);
+const label = (text, most) => (text.length > most ? `${text.slice(0, most >> 1)}…${text.slice(1 - Math.ceil(most / 2))}` : text);
 const utc = (seconds) => new Date(seconds * 1000).toISOString().slice(0, 19).replace("T", " ");
 const counted = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 const took = (s) => (s < 90 ? `${+s.toPrecision(2)} s` : s < 5400 ? `${Math.round(s / 60)} min` : `${(s / 3600).toFixed(1)} h`);
@@ -23,6 +25,13 @@ function svg(tag, attributes, ...children) {
   for (const child of children) element.append(child);
   return element;
 }
+// An HTML element. A child that is a string stays text, and an empty one is left out.
+function html(tag, properties, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children.filter(Boolean));
+  return element;
+}
+const address = (table, more = {}) => `#${new URLSearchParams({ table, ...more })}`;
 const line = (kind, points) => svg("polyline", { class: kind, points: points.join(" ") });
 const text = (kind, x, y, words) => svg("text", { class: kind, x, y }, words);
 
@@ -50,7 +59,7 @@ function timeline(element, height, ticks, points, under = () => []) {
   const width = element.clientWidth, left = Math.min(width / 2, 16 + 7 * Math.max(...ticks.map(([, words]) => words.length)));
   const moments = points.flatMap(({ at, end }) => [at, end ?? at]), span = Math.max(...moments) - Math.min(...moments);
   const margin = Math.max(span / 50, 30), first = Math.min(...moments) - margin, length = span + 2 * margin;
-  const x = (at) => left + ((at - first) / length) * (width - left);
+  const x = (at) => left + ((at - first) / length) * (width - left - 6);
   const parts = ticks.flatMap(([y, words]) => [line("grid", [[left, y], [width, y]]), text("ytick", left - 8, y, words)]);
   const steps = [10, 30, 60, 300, 900, 3600, 10800, 21600, ...[1, 2, 7, 28, 91, 364, 3640].map((days) => days * 86400)];
   const step = steps.find((each) => x(first + each) - left > 90) ?? steps.at(-1);
@@ -87,7 +96,7 @@ function drawSlowest(element) {
     const y = 12 + 24 * index, length = Math.max(1, scale * row.median_seconds);
     const hover = `${row.asset}\n${counted(row.builds, "build")}, the last in ${took(row.last_seconds)}, the longest in ${took(row.max_seconds)}`;
     return [
-      text("ytick", left - 8, y, label(row.asset, letters)),
+      svg("text", { class: "ytick", x: left - 8, y, "data-table": row.asset }, label(row.asset, letters)),
       svg("rect", { class: slower(row) ? "bar warning" : "bar", x: left, y: y - 7, width: length, height: 14 }, svg("title", {}, hover)),
       text("", left + length + 6, y, took(row.median_seconds) + (slower(row) ? `, ${row.slowdown.toFixed(1)}× this week` : "")),
     ];
@@ -96,14 +105,17 @@ function drawSlowest(element) {
 
 function drawRows(element, table) {
   const most = Math.max(1, ...table.row_counts), y = (count) => 160 - (125 * count) / most;
-  let rows = null; // A build that published nothing left the rows as they were.
-  const points = table.built_at.flatMap((at, index) => {
-    const state = table.statuses[index];
-    rows = table.row_counts[index] ?? rows;
-    return rows === null ? [] : { state, at, y: y(rows), hover: `${utc(at)}\n${state}, ${counted(rows, "row")}` };
+  const withheld = new Map(table.withheld), aside = 186; // A build that published nothing has no count.
+  const points = table.built_at.map((at, index) => {
+    const state = table.statuses[index], rows = table.row_counts[index];
+    const wrote = state === "failed" && withheld.has(at) ? `wrote ${counted(withheld.get(at), "row")}, ` : "";
+    const said = rows === null ? `${wrote}published nothing` : counted(rows, "row");
+    return { state, at, y: rows === null ? aside : y(rows), hover: `${utc(at)}\n${state}, ${said}` };
   });
+  const published = points.filter((point) => point.y !== aside), hasAside = published.length < points.length;
   const ticks = [...new Set([0, Math.round(most / 2), most])].map((count) => [y(count), count.toLocaleString("en")]);
-  timeline(element, 190, ticks, points, (x) => [line("trend", points.map((point) => [x(point.at), point.y]))]);
+  if (hasAside) ticks.push([aside, "unpublished"]);
+  timeline(element, hasAside ? 216 : 190, ticks, points, (x) => [line("trend", published.map((point) => [x(point.at), point.y]))]);
 }
 
 function drawChecks(element, table) {
@@ -111,6 +123,7 @@ function drawChecks(element, table) {
     const state = OUTCOMES[check.history[index]];
     return state ? { state, at, y: lane(row), hover: `${check.name} ${state}\n${utc(at)}` } : [];
   }));
-  const names = table.checks.map(({ name, failing_rows }) => (failing_rows ? `${name} (${counted(failing_rows, "row")})` : name));
+  const counts = ({ name, failing_rows, expected }) => failing_rows && !expected && !declaredChecks(table).get(name)?.is_measured;
+  const names = table.checks.map((check) => (counts(check) ? `${check.name} (${counted(check.failing_rows, "row")})` : check.name));
   timeline(element, lane(names.length) + 12, lanes(names), points);
 }

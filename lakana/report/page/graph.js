@@ -11,8 +11,6 @@ function reach(starts, next) {
   return found;
 }
 
-const lineOf = (name) => new Set([...reach([name], inputsOf), ...reach([name], readersOf)]);
-
 function aroundTrouble() {
   const troubled = facts.tables.filter((t) => t.health === "failing" || t.health === "warning").map((t) => t.name);
   return new Set(troubled.flatMap((name) => [name, ...inputsOf(name), ...readersOf(name)]));
@@ -70,11 +68,18 @@ function curve(from, to) {
   return steps.map((t) => [from.x + (to.x - from.x) * t, y(t)]);
 }
 
+const ruler = Object.assign(document.createElement("canvas").getContext("2d"), { font: "600 12px system-ui, sans-serif" });
+
+// No name is cut: a column is as wide as its longest, and the frame scrolls.
 function drawGraph(element, shown, chosen) {
-  const room = element.parentElement.clientWidth - 16, narrowest = 150;
-  const { places, across, down } = place(shown, Math.floor(room / narrowest));
-  const width = Math.max(room, across * narrowest * 0.75), letters = Math.floor(width / across / 7);
-  const pixels = ([x, y]) => [((x + 0.5) * width) / across, 38 + 42 * y];
+  const frame = element.parentElement, room = frame.clientWidth - 16, needs = (name) => ruler.measureText(name).width + 36;
+  const { places, across, down } = place(shown, Math.max(1, Math.floor(room / Math.max(150, ...[...shown].map(needs)))));
+  const widths = Array(across).fill(100);
+  for (const [name, { x }] of places) widths[x] = Math.max(widths[x], needs(name));
+  const needed = widths.reduce((a, b) => a + b), width = Math.max(room, needed);
+  let left = 0;
+  const middles = widths.map((each) => ((left += each) - each / 2) * (width / needed));
+  const pixels = ([x, y]) => [middles[Math.floor(x)] + (x % 1) * (middles[Math.ceil(x)] - middles[Math.floor(x)]), 38 + 42 * y];
   const edges = [], names = [], points = [];
   for (const table of facts.tables.filter(({ name }) => places.has(name)).reverse()) { // the worst on top
     const { name } = table, at = places.get(name), [x, y] = pixels([at.x, at.y]);
@@ -83,8 +88,22 @@ function drawGraph(element, shown, chosen) {
       edges.push(line(blocks ? "edge failing" : "edge", curve(places.get(input), at).map(pixels)));
     }
     const stands = name === chosen || table.health === "failing";
-    names.push(svg("text", { class: stands ? "node strong" : "node", x, y: y - 15, "data-table": name }, label(name, letters)));
+    names.push(svg("text", { class: stands ? "node strong" : "node", x, y: y - 15, "data-table": name }, name));
     points.push({ x, y, name, state: table.health, hover: `${name}\n${table.reason}` });
   }
   plot(element, width, 38 + 42 * down, [...edges, ...names], points);
+  const first = places.get(chosen ?? facts.tables.find(({ name }) => places.has(name)).name), [x, y] = pixels([first.x, first.y]);
+  frame.scrollTo(x - frame.clientWidth / 2, y - frame.clientHeight / 2);
+}
+
+// Touch and the arrow keys scroll a frame by themselves. This lets a mouse drag it.
+function makeDraggable(frame) {
+  let moved = 0;
+  frame.onpointerdown = () => (moved = 0);
+  frame.onpointermove = (event) => {
+    if (event.pointerType !== "mouse" || event.buttons !== 1 || event.target === frame) return;
+    moved += Math.hypot(event.movementX, event.movementY);
+    frame.scrollBy(-event.movementX, -event.movementY);
+  };
+  frame.onclick = (event) => moved > 4 && event.stopPropagation();
 }

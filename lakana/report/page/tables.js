@@ -1,10 +1,10 @@
-// The lists, their filter, and the panel on one table. Names enter the page only as text.
+// The lists, and the small charts in their rows.
 
 function fillStrip(cell, table) {
   table.checked_at.forEach((at, index) => {
     const letters = table.checks.map((check) => check.history[index]);
     const worst = OUTCOMES[[..."fewp"].find((letter) => letters.includes(letter))];
-    if (worst) cell.append(Object.assign(document.createElement("i"), { className: worst, title: `${utc(at)}: ${worst}` }));
+    if (worst) cell.append(html("i", { className: worst, title: `${utc(at)}: ${worst}` }));
   });
 }
 
@@ -31,39 +31,4 @@ function shorten(section, matches = () => true) {
     };
   }
   return found.length;
-}
-
-function filterTables() {
-  const words = $("#tables input").value.toLowerCase().split(/\s+/);
-  const matches = (index) => {
-    const { name, owner, health } = facts.tables[index];
-    return words.every((word) => health === word || `${name} ${owner ?? ""}`.toLowerCase().includes(word));
-  };
-  $("#tables .empty").hidden = shorten($("#tables"), matches) > 0;
-}
-
-function showTable(name) {
-  const table = tables.get(name), dialog = $("dialog");
-  if (!table) return;
-  $("#detail-name").textContent = name;
-  Object.assign($(".badge", dialog), { className: `badge ${table.health}`, textContent: table.health });
-  $("#detail-facts").textContent = [
-    table.reason,
-    table.row_count !== null && counted(table.row_count, "row"),
-    table.last_write_at && `written ${utc(Date.parse(table.last_write_at) / 1000)} UTC`,
-    table.owner && `owner: ${table.owner}`,
-  ].filter(Boolean).join(" · ");
-  $("#detail-description").textContent = table.description;
-  if (!dialog.open) dialog.showModal();
-  const related = lineOf(name);
-  for (const [id, applies, draw] of [
-    ["rows", table.row_counts.some((count) => count !== null), drawRows],
-    ["checks", table.checks.length, drawChecks],
-    ["graph", related.size > 1, (element) => drawGraph(element, related, name)],
-  ]) {
-    const chart = $(`#detail-${id} .chart`);
-    $(`#detail-${id}`).hidden = !applies;
-    if (applies) draw(chart, table);
-  }
-  dialog.scrollTop = 0;
 }
