@@ -76,4 +76,5 @@ def _detail(task: Task) -> str:
     if task.status is TaskStatus.RUNNING and task.attempt > 1:
         return f"attempt {task.attempt}/{task.max_attempts}"
     rows = None if task.rows_written is None else names.counted(task.rows_written, "row")
+    rows = "reused" if task.reused_from else rows
     return ", ".join(filter(None, [rows, layout.elapsed(task.started_at, task.finished_at)]))

@@ -76,7 +76,7 @@ def _row(run: Run, task: Task, with_reason: bool) -> tuple[object, ...]:
         task.status,
         layout.Amount(f"{task.attempt}/{task.max_attempts}") if task.attempt else None,
         layout.elapsed(task.started_at, task.finished_at),
-        task.rows_written,
+        None if task.reused_from else task.rows_written,
         "; ".join(note for note in notes if note),
     )
 

@@ -19,6 +19,7 @@ from lakana.runs.provenance import Making
 from lakana.tables import entries, metadata, scan
 from lakana.tables.change import Change
 from lakana.tables.entries import TableEntry
+from lakana.tables.extra_files import CHANGED_ROWS
 from lakana.tables.metadata import Metadata
 from lakana.tables.staging import HOLDS, Pin
 from lakana.write.updates import DescriptionUpdate, OnConflict, RowsUpdate, Target
@@ -114,7 +115,8 @@ def _with_their_files(
         files,
         replaces_all=True,
         is_exact=rows.is_uniform,
-        state=snapshot.state,
+        # Its changed rows are those since its parent there, and here it may have another.
+        state={**snapshot.state, CHANGED_ROWS: None},
         # By the same id, the tables that were built from it there can be reused too.
         snapshot_id=snapshot.snapshot_id,
         order=next(
@@ -123,7 +125,12 @@ def _with_their_files(
     )
     return Built(
         RowsUpdate(
-            target, change, OnConflict.REBUILD, properties=build.spec.properties, rows_written=0
+            target,
+            change,
+            OnConflict.REBUILD,
+            properties=build.spec.properties,
+            rows_written=0,
+            reused_basis=theirs.provenance.basis if theirs.provenance else None,
         )
     )
 

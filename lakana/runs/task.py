@@ -154,7 +154,7 @@ def _provenance(
         None if is_unsettled else making.build,
         provenance.of_checks(reader, attempt.checks) if is_clean else None,
         run.repository,
-        update.refresh.basis if update.refresh else kept.basis if kept else None,
+        update.refresh.basis if update.refresh else kept.basis if kept else update.reused_basis,
         refreshed_checks.bases(reader, update, result.evaluations),
         recipe=recipe,
     )

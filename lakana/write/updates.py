@@ -135,6 +135,8 @@ class TableUpdate:
     rows_deleted: int | None = None
     part: Part | None = None
     refresh: Refresh | None = None
+    reused_basis: entries.Basis | None = None
+    """For rows that another environment built, what a refresh of them starts from."""
 
     @property
     def added(self) -> tuple[DataFile, ...]:

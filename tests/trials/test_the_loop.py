@@ -201,6 +201,34 @@ def test_a_reused_table_is_checked_copies_no_file_and_outlives_its_clone(
         client.runs.start("prod", reuse="pr")
 
 
+def test_a_refresh_goes_on_from_a_reused_table_and_counts_no_change_twice(project, client, cli):
+    def change(statement):
+        client.tables.execute("dev", statement)
+
+    client.tables.write_query("dev", "raw.n", "SELECT i, 1 AS n FROM range(120000) t(i)")
+    client.tables.write_query("dev", "raw.gone", "SELECT 0 AS i FROM range(9)")
+    project.config(defaults={"refresh": "auto"})
+    project.asset("s.kept", "FROM raw.n ANTI JOIN raw.gone USING (i)")
+    project.asset("s.mean", "SELECT i % 2 AS odd, avg(i) AS mean FROM raw.n GROUP BY 1")
+    project.asset("s.total", "SELECT sum(n) AS n FROM s.kept").build()
+    change("INSERT INTO raw.gone VALUES (1)")
+    change("INSERT INTO raw.n VALUES (120000, 5)")
+    client.environments.create("pr", source="dev")
+    project.build("--env", "pr", "--exclude", "s.total")
+    project.run()
+    run = project.run("--reuse", "pr")
+    assert [task.asset for task in run.tasks if task.reused_from] == ["s.kept", "s.mean"]
+    assert project.rows("FROM s.total") == [(120_003,)]
+
+    client.environments.delete("pr")
+    cli("table", "maintain", "--all", "--older-than-hours", "0").expect(0)
+    change("INSERT INTO raw.n VALUES (120002, 1)")
+    run = project.run("--verify-refresh")
+    assert {(task.status, task.refresh_mode) for task in run.tasks} == {
+        ("succeeded", "incremental")
+    }
+
+
 FORMS = (
     "SELECT id, a, b FROM {} WHERE a <> {}",
     "SELECT id, a, (b + {1}) % 5 AS b FROM {0}",
