@@ -38,7 +38,7 @@ class Expander:
         self._broken: set[str] = set()
         self._done: dict[tuple[str, int], str] = {}
         for path, data in files.items():
-            if layout.is_macro(path) and not _is_template(data):
+            if layout.defines_macros(path, data):
                 with self._reporting(path):
                     self._read(path, text.decode(data))
         self._mention = re.compile("|".join(map(re.escape, self._places)), re.IGNORECASE)
@@ -149,11 +149,6 @@ class Expander:
 
 def _text(sql: str, line: int, is_query: bool) -> Text:
     return Text(statement(Tokens(sql, line)).text if is_query else sql, line, is_query=is_query)
-
-
-def _is_template(data: bytes) -> bool:
-    """dbt keeps its own macros in a folder of this name, which may be shared."""
-    return b"{%" in data and not re.search(rb"(?i)create\s+(or\s+replace\s+)?macro", data)
 
 
 def _is_syntax(name: str) -> bool:

@@ -157,7 +157,7 @@ def _shared_code(contents: dict[str, bytes]) -> str:
         {
             path: text.content_hash(path, data)
             for path, data in contents.items()
-            if not layout.is_definition(path) and layout.suffix(path) not in ("md", "rst")
+            if layout.is_shared(path, data) and layout.suffix(path) not in ("md", "rst")
         }
     )
 

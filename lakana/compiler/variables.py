@@ -63,8 +63,8 @@ def with_given(
         if kind in (variable.kind, _NULL):
             found[fold(name)] = variable
         else:
-            message = f"The variable {name} is {kind}, and was given {text[:80]!r}. Give {kind}."
-            report.add(1, message)
+            cause = f"The variable {name} is {kind}, and was given {text[:80]!r}."
+            report.add(1, f"{cause} Give {kind}{', like [a, b]' * (kind == _LIST)}.")
     return found
 
 

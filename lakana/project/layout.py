@@ -24,6 +24,12 @@ _LITTER = re.compile(
     re.IGNORECASE,
 )
 _NOTES = re.compile(r"/\.|\.(?:md|rst)$|/(?:readme|license|notes)(?:\.txt)?$", re.IGNORECASE)
+_MACRO = re.compile(
+    rb"\bcreate(?:\s++|or|replace|temporary|temp|/\*.{0,200}?\*/|--.{0,200}\n){1,12}+"
+    rb"(?:macro\b|function\s(?![^;]{0,500}?\)\s*+returns\s))",
+    re.IGNORECASE,
+)
+_TEST_KEY = re.compile(rb"""^(?:\xef\xbb\xbf|\{\s*)?["']?(?:given|expect|checks)["']? *:""", re.M)
 _NEAR_MISS = re.compile(r"(?!(?:assets|checks)(?:/|$))(?i:(asset|check)s?)(?:/|$)")
 
 
@@ -49,6 +55,25 @@ def unit_test_name(path: str) -> str:
 
 def is_macro(path: str) -> bool:
     return path.startswith(MACROS + "/") and suffix(path) == "sql"
+
+
+def defines_macros(path: str, data: bytes) -> bool:
+    """Whether it creates one, unlike dbt's templates or a database's functions in that folder."""
+    # Without its zeros, so that a file in UTF-16 is refused and not passed over.
+    found = _MACRO.findall(data.replace(b"\0", b"")) if is_macro(path) else []
+    return any(each.lower().endswith(b"macro") or b"{%" not in data for each in found)
+
+
+def has_test_keys(path: str, data: bytes) -> bool:
+    """Whether it reads like a unit test, and not like another tool's YAML in that folder."""
+    return is_unit_test(path) and bool(_TEST_KEY.search(data))
+
+
+def is_shared(path: str, data: bytes) -> bool:
+    """Whether it defines nothing, so that only a Python asset can have a use for it."""
+    if holds_some_definitions(path):
+        return not (defines_macros(path, data) or has_test_keys(path, data))
+    return not is_definition(path)
 
 
 def holds_some_definitions(folder: str) -> bool:

@@ -35,13 +35,13 @@ def run(
     project, found = compile_project(files, scope.environment.configured_as, scope.settings)
     if found:
         raise problems.refusal(found)
-    paths = _paths(files)
+    paths = _paths(files, project)
     chosen = _matching(project, paths, select) if select else set(paths)
     return _Suite(scope, files, project).run(chosen - _matching(project, paths, exclude))
 
 
 def results_of(scope: Scope, files: ProjectFiles, project: Manifest) -> list[UnitTestResult]:
-    return _Suite(scope, files, project).run(set(_paths(files)))
+    return _Suite(scope, files, project).run(set(_paths(files, project)))
 
 
 def require_passing(scope: Scope, files: ProjectFiles, project: Manifest) -> None:
@@ -51,10 +51,16 @@ def require_passing(scope: Scope, files: ProjectFiles, project: Manifest) -> Non
         raise ValidationError("\n".join([heading, *(str(f.message) for f in failed), next_step]))
 
 
-def _paths(files: ProjectFiles) -> dict[str, str]:
-    """By path, each test's name."""
+def _paths(files: ProjectFiles, project: Manifest) -> dict[str, str]:
+    """By path, each test's name. In an asset's folder a file is a test, whatever it holds."""
+    tables = {names.key(asset.name) for asset in project.assets}
     found = (path for path in files.files if layout.is_unit_test(path))
-    return {path: layout.unit_test_name(path) for path in found if not layout.is_litter(path)}
+    named = {path: layout.unit_test_name(path) for path in found if not layout.is_litter(path)}
+    return {
+        path: name
+        for path, name in named.items()
+        if _table(name) in tables or layout.has_test_keys(path, files.files[path])
+    }
 
 
 def _matching(project: Manifest, paths: Mapping[str, str], selectors: Sequence[str]) -> set[str]:

@@ -143,6 +143,27 @@ def test_each_unit_test_has_its_outcome_with_no_lake_and_nothing_written(shop, c
         assert validator.is_valid(yaml.safe_load(CASES[name][0])) == (CASES[name][1] == "passed")
 
 
+UNRELATED = {
+    "macros/report.sql": "SELECT 'café'".encode("cp1252"),
+    "macros/postgres.sql": "CREATE FUNCTION f(a numeric(9)) RETURNS int AS $$ SELECT 1 $$",
+    "macros/dbt.sql": "{% macro m() %}CREATE FUNCTION f(a) AS 1{% endmacro %}",
+    "unit_tests/compose.yml": "services: {db: {image: postgres}}",
+    "unit_tests/dbt/models/orders.yaml": "unit_tests:\n  - name: a\n    given: []\n    expect: []",
+}
+
+
+def test_other_tools_files_are_passed_over_but_no_misplaced_or_misspelled_test(project, cli):
+    project.asset("a.t", "SELECT one() AS n")
+    project.file("macros/one.sql", "CREATE /* mine */ TEMP FUNCTION one() AS 1")
+    for path, content in UNRELATED.items():
+        project.file(path, content)
+    assert project.build().status == "succeeded"
+    write(project, "a.t/misspelled", "expekt: [{n: 1}]")
+    write(project, "misplaced", "# A comment.\nexpect: [{n: 1}]")
+    results = cli("--output", "json", "test").expect(1).json()
+    assert [each.test for each in results] == ["a.t/misspelled", "/misplaced"]
+
+
 def test_a_failing_unit_test_shows_its_cells_and_stops_a_deploy(project, cli):
     cli("sql", "SELECT 1 AS id, DATE '2026-01-01' AS day", "--into", "raw.days").expect(0)
     project.asset("a.t", "SELECT id, day + 1 AS next FROM raw.days").asset("a.u", "SELECT 1 AS n")
