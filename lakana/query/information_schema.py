@@ -12,10 +12,13 @@ import msgspec
 import system_tables
 from lakana import clock, names
 from lakana.access.scope import Scope
+from lakana.engines.duck import Engine
+from lakana.engines.failures import EngineError
 from lakana.engines.plan import Plan
+from lakana.engines.watchdog import Watchdog
 from lakana.errors import ValidationError
 from lakana.history.system import schema_of
-from lakana.query import visibility
+from lakana.query import policies, visibility
 from lakana.results.tables import Column, TableKind
 from lakana.sql import quoting
 from lakana.storage import patience
@@ -25,6 +28,7 @@ from lakana.tables.entries import TableEntry
 
 NAMESPACE = "information_schema"
 _READS_AT_ONCE = 16
+_NESTED = ("STRUCT", "MAP")
 TABLE_FIELDS = dict.fromkeys(
     ("table_catalog", "table_schema", "table_name", "table_type", "table_comment"), "VARCHAR"
 )
@@ -99,14 +103,42 @@ class Listing:
         with patience.pool(_READS_AT_ONCE) as pool:
             described = list(pool.map(Listed.columns, self.tables))
         for table, columns in zip(self.tables, described, strict=True):
+            masked = self._masked_types(table.name, columns)
             for position, column in enumerate(columns, start=1):
+                kind = masked.get(column.name) or _sql_type(column.type)
                 values = (
                     *(*self._place(table), column.name, position, None),
-                    *("YES" if column.nullable else "NO", _sql_type(column.type), None),
-                    *(schema.decimal_parts(column.type) or (None, None)),
+                    *("YES" if column.nullable or column.name in masked else "NO", kind, None),
+                    *(schema.decimal_parts(kind.lower()) or (None, None)),
                     column.description,
                 )
                 yield table, dict(zip(COLUMN_FIELDS, values, strict=True))
+
+    def _masked_types(self, name: str, columns: tuple[Column, ...]) -> dict[str, str]:
+        """By name, the types that the caller's masks give to columns. No row is read."""
+        masks = [policy for policy in self.scope.rights.policies_on(name) if policy.column]
+        if not masks:
+            return {}
+        stored = {column.name: _sql_type(column.type) for column in columns}
+        nulls = ", ".join(
+            f"NULL{'' if kind.startswith(_NESTED) else '::' + kind} AS {quoting.identifier(column)}"
+            for column, kind in stored.items()
+        )
+        sql = policies.restricted_sql(name, f"SELECT {nulls}", list(stored), masks, None)
+        watchdog = Watchdog(self.scope.settings.query_limits__kill_grace_seconds)
+        with Engine(self.scope.settings) as engine, engine.session(watchdog) as session:
+            session.use(Plan(sql))
+            policies.define_functions(session, self.scope.caller)
+            try:
+                kinds = [str(kind) for kind in session.describe(sql)[1]]
+            except EngineError:  # A read of the table tells of it, and the others are still listed.
+                return {}
+        hidden = {(mask.column or "").lower() for mask in masks}
+        return {
+            column: stored[column] if '"NULL"' in kind else _short(kind)
+            for column, kind in zip(stored, kinds, strict=True)
+            if column.lower() in hidden
+        }
 
     def _place(self, table: Listed) -> tuple[str, str, str]:
         return self.scope.environment.name, table.schema, table.own_name
@@ -140,6 +172,13 @@ def spooled(rows: Iterable[Row], fields: Mapping[str, str], folder: Path) -> str
         f"SELECT * FROM read_json({quoting.files([str(path)])}, format = 'newline_delimited', "
         f"hive_partitioning = false, columns = {{{columns}}})"
     )
+
+
+def _short(kind: str) -> str:
+    """A type of DuckDB's, spelled as those of stored columns are."""
+    if kind.startswith(_NESTED):
+        kind = re.sub(r"(?s)\(.*\)", "", kind)
+    return kind.replace(" WITH TIME ZONE", "TZ")
 
 
 def _sql_type(described: str) -> str:

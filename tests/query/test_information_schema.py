@@ -35,6 +35,27 @@ def test_it_lists_only_what_the_caller_may_read(any_client):
     assert {("audit_events",), ("table_reads",), ("unread_tables",)} <= system[0] - system[1]
 
 
+def test_a_masked_column_is_listed_with_the_type_that_a_query_gives(any_client):
+    masks = {
+        "pay": ("1.5::DOUBLE", "'hidden'", "VARCHAR"),
+        "fee": ("1.25::DECIMAL(5,2)", "if(has_group('x'), fee, 0)::DECIMAL(4,1)", "DECIMAL(4,1)"),
+        "born": ("DATE '2000-01-01'", "year(born)", "BIGINT"),
+        "seen": ("now()", "date_trunc('day', seen)", "TIMESTAMPTZ"),
+        "home": ("{'zip': 1}", "NULL", "STRUCT"),
+        "work": ("{'zip': 1}", "'***'", "VARCHAR"),
+    }
+    stored = ", ".join(f'{value} AS "{name}"' for name, (value, _, _) in masks.items())
+    any_client.tables.write_query("dev", "raw.staff", f"SELECT {stored}")
+    ana = any_client.as_(token_for(any_client, "ana", "ANALYST", environment="dev"))
+    for name, (_, mask, _) in masks.items():
+        any_client.policies.create_mask("dev", "raw.staff", name, mask, principal="ana")
+    sql = "SELECT data_type, numeric_scale FROM information_schema.columns WHERE table_name='staff'"
+    listed = tuples(ana.sql(sql))
+    assert [kind for kind, _ in listed] == [kind for _, _, kind in masks.values()]
+    assert listed[1][1] == 1
+    assert tuples(any_client.sql(sql))[0] == ("DOUBLE", None)
+
+
 def test_a_table_of_the_users_with_such_a_name_comes_first(client):
     client.tables.write_query("dev", "information_schema.tables", "SELECT 7 AS n")
     assert tuples(client.sql("FROM information_schema.tables")) == [(7,)]

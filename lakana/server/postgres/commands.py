@@ -90,6 +90,12 @@ def _command(tokens: Tokens, first: int, end: int) -> Command:
     line = " ".join(re.sub(r"\s", "_", word) for word in tokens.words[first:end])
     shapes = ((re.fullmatch(shape, line), verb) for shape, verb in _SHAPES.items())
     found, verb = next((each for each in shapes if each[0]), (None, Verb.SELECT))
+    if line.startswith("copy ") and " to stdout" in line:
+        raise Refusal(
+            Code.NOT_SUPPORTED,
+            "There is no COPY here. Save a query's rows with `psql --csv -c QUERY -o FILE`, or "
+            "with `lakana sql QUERY --out FILE`.",
+        )
     if not found:
         return Command(verb, text=written(first, end))
     if re.search("isolation level (repeatable|serializable)", line) and verb is not Verb.DECLARE:

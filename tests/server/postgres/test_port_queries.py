@@ -25,6 +25,7 @@ REFUSED = {
     "INSERT INTO raw.orders (id) VALUES (1)": errors.ReadOnlySqlTransaction,
     "DROP TABLE raw.orders": errors.ReadOnlySqlTransaction,
     "COPY raw.orders TO 'out.csv'": errors.ReadOnlySqlTransaction,
+    "COPY (FROM raw.orders) TO STDOUT CSV": errors.FeatureNotSupported,
     "SELEC 1 1": errors.SyntaxError,
     "FROM raw.nothing": errors.UndefinedTable,
     "SELECT nothing FROM raw.orders": psycopg.ProgrammingError,
