@@ -46,6 +46,13 @@ class Append(Increment):
 
 
 class Merge(Increment):
+    def build(self, table, batch, now, warn):
+        gains_id = table.keeps_rows and "id" not in (table.key or ())
+        has_gaps = any(row.id is None for row in table.rows)
+        if gains_id and has_gaps and "delete_missing" not in self.settings:
+            warn("has gained 'id'")
+        return super().build(table, batch, now, warn)
+
     def joined(self, table, new, batch):
         settings, columns = self.settings, self.settings["unique_key"]
 
