@@ -12,8 +12,9 @@ CODE := lakana system_tables tests examples
 install: .venv/.installed
 	@$(BIN)/python -m compileall -q lakana system_tables
 
+# Three workers keep two cores busy, as many tests wait for a process or a server.
 test: install
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 test-slow: install
 	$(BIN)/pytest -n 2 -m slow $(ARGS)

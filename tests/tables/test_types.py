@@ -1,5 +1,6 @@
 """A value reads back exactly as its query made it, here and in other readers, or is refused."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from uuid import UUID
@@ -183,6 +184,8 @@ def test_what_is_nested_too_deeply_to_be_read_is_not_written(client, cli, openin
 
     cli("sql", nested(most), "--into", "s.t").expect(0)
     assert client.sql("FROM s.t").to_pylist() == client.sql(nested(most)).to_pylist()
-    assert len(outside_table(client.tables.get(None, "s.t").metadata_location).schema().fields) == 1
+    with ThreadPoolExecutor(1) as fresh_stack:  # pyiceberg needs most of Python's for this depth
+        theirs = fresh_stack.submit(outside_table, client.tables.get(None, "s.t").metadata_location)
+    assert len(theirs.result().schema().fields) == 1
     assert "nested over" in cli.error("sql", nested(most + 1), "--into", "s.u").message
     assert "too deeply" in cli.error("sql", nested(most + 20)).message

@@ -101,5 +101,5 @@ def test_a_long_history_is_found_whole(tmp_path):
     for _ in range(105):
         given = {"run_id": "run", "is_one_file": True, "previous": latest}
         latest = artifacts.store(str(home), "stage", {"model": file}, **given)
-    assert [version.number for version in artifacts.versions(latest)] == list(range(105, 0, -1))
-    assert sorted(artifacts.locations(latest)) == sorted(map(str, home.glob("*/*")))
+    assert [version.number for version in artifacts.versions(latest, 1)] == list(range(105, 0, -1))
+    assert sorted(artifacts.locations(latest, 1)) == sorted(map(str, home.glob("*/*")))
