@@ -6,7 +6,7 @@ LOCKED := --constraints requirements.lock
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 CODE := lakana system_tables tests examples
 
-.PHONY: install test test-slow test-spark test-peers test-engines test-databases databases sql-tools lint format demo demo-ingestion \
+.PHONY: install test test-docs test-slow test-spark test-peers test-engines test-databases databases sql-tools lint format demo demo-ingestion \
 	bench lock
 
 install: .venv/.installed
@@ -15,6 +15,9 @@ install: .venv/.installed
 # Three workers keep two cores busy, as many tests wait for a process or a server.
 test: install
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+
+test-docs: install
+	$(BIN)/pytest -n 2 -m docs $(ARGS)
 
 test-slow: install
 	$(BIN)/pytest -n 2 -m slow $(ARGS)

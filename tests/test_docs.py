@@ -36,6 +36,7 @@ def script(page):
     return "".join(parts)
 
 
+@pytest.mark.docs
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if script(page)], ids=lambda page: page.name

@@ -16,6 +16,7 @@ OFFLINE = ("--offline", "--no-cache", "--no-build-isolation", "--python", sys.ex
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.docs
 def test_init_and_build_work_from_an_installed_copy(tmp_path, origin):
     source, site = tmp_path / "source", tmp_path / "site"
     repository = Project(source, None).remove("lakana.yaml")

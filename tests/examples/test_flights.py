@@ -67,6 +67,7 @@ def test_a_new_day_reaches_the_report_incrementally(tmp_path, lake):
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.docs
 def test_the_demo_finds_the_real_faults_and_stops_the_bad_load(tmp_path, lake):
     rows = after("demo.sh", tmp_path, lake)
     assert rows("SELECT count(*), count(dep_delay), sum(dep_delay) FROM clean.flights") == [

@@ -3,10 +3,13 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 EXAMPLE = Path(__file__).parents[2] / "examples/walkthrough"
 STATIONS = "silver.station_temperatures"
 
 
+@pytest.mark.docs
 def test_the_walkthrough(any_lake, project, cli):
     def add(folder):
         shutil.copytree(EXAMPLE / folder, project.path, dirs_exist_ok=True)
