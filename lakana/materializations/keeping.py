@@ -163,7 +163,7 @@ def is_plain_table(target: Target) -> bool:
         snapshot
         and _KEPT_AS not in target.state
         and RUN_ID in snapshot.summary
-        and str(snapshot.rows) == snapshot.summary.get("added-records", "0")
+        and snapshot.added_all_rows
     )
 
 
@@ -194,7 +194,5 @@ def _kept_as(build: Build) -> str | None:
     if state or not snapshot or not build.asset.query:
         return state.get(_KEPT_AS)
     # From before the record: only an increment left rows that its query's run did not add.
-    is_part = RUN_ID in snapshot.summary and str(snapshot.rows) != snapshot.summary.get(
-        "added-records", "0"
-    )
+    is_part = RUN_ID in snapshot.summary and not snapshot.added_all_rows
     return Materialize.INCREMENTAL if is_part else None

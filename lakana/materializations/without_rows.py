@@ -19,10 +19,7 @@ class WithoutRows(Materialization):
         made = build.target.entry.provenance
         may_go = build.is_full_refresh or (made and made.basis)
         snapshot = None if may_go else build.target.metadata.current
-        if snapshot and (
-            RUN_ID not in snapshot.summary
-            or str(snapshot.rows) != snapshot.summary.get("added-records", "0")
-        ):
+        if snapshot and (RUN_ID not in snapshot.summary or not snapshot.added_all_rows):
             raise Conflict(
                 f"{build.target.name} holds rows from increments or writes by hand, which making "
                 f"it a {self.name} would delete for good. To go ahead, run with --full-refresh."

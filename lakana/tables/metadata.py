@@ -89,6 +89,11 @@ class Snapshot(_Part, frozen=True):
         return {k.removeprefix(STATE): v for k, v in self.summary.items() if k.startswith(STATE)}
 
     @property
+    def added_all_rows(self) -> bool:
+        """Whether it has just the rows that it added, and none from earlier snapshots."""
+        return str(self.rows) == self.summary.get("added-records", "0")
+
+    @property
     def rows(self) -> int | None:
         """None where only a scan can tell, as an equality delete may take any number of rows."""
         rows = None if self.total("equality-deletes") else self.total("records")
