@@ -4,9 +4,8 @@ import sys
 from dataclasses import replace
 
 from tests.benchmarks.contenders import lakana
-from tests.benchmarks.harness import MIB, ask, require_equal, run, saved
+from tests.benchmarks.harness import MIB, SCRIPTS, ask, require_equal, run, saved
 from tests.benchmarks.pipelines import chains
-from tests.benchmarks.w5_history import PAST_RUNS
 
 _RETENTION = "\ndefaults:\n  retention: {keep_days: 0, keep_last: 10}\n"
 _TABLE = "bench.c0_s0"
@@ -16,7 +15,8 @@ def _after(bench, builds, name, config=""):
     build = lakana(bench, chains(1, length=1), name)
     with open(build.folder / "lakana.yaml", "a") as file:
         file.write(config)
-    run([sys.executable, "-c", PAST_RUNS, str(builds)], build.folder)
+    whole = bench.size(300, small=10)
+    run([sys.executable, SCRIPTS / "many_builds.py", str(builds), str(whole)], build.folder)
     count = "SELECT count(*) AS runs FROM system.runs WHERE status = 'succeeded'"
     require_equal(name, ask(build.folder, "sql", count)[0], {"runs": builds})
     require_equal(

@@ -11,7 +11,7 @@ from tests.benchmarks.harness import LAKANA, ask, require_equal, run, saved
 from tests.benchmarks.pipelines import chains
 
 _SYSTEM_TABLES = ("runs", "tasks", "check_results", "table_reads", "audit_events")
-PAST_RUNS = """\
+_PAST_RUNS = """\
 import sys
 from pathlib import Path
 
@@ -26,7 +26,7 @@ for _ in range(int(sys.argv[1])):
 
 def _after(bench, runs, name):
     build = lakana(bench, chains(1, length=1), name)
-    run([sys.executable, "-c", PAST_RUNS, str(runs)], build.folder)
+    run([sys.executable, "-c", _PAST_RUNS, str(runs)], build.folder)
     count = "SELECT count(*) AS runs FROM system.runs WHERE status = 'succeeded'"
     require_equal(name, ask(build.folder, "sql", count)[0], {"runs": runs})
     return replace(build, reset=saved(build.folder))
