@@ -84,6 +84,10 @@ def _in_a_folder(folder: str, pattern: str) -> Iterator[tuple[str, str]]:
             found = os.stat(folder + name)
         except FileNotFoundError:
             continue
+        except OSError as error:
+            raise ValidationError(
+                f"{folder}{name} cannot be read: {error.strerror}. Mend it, or move it away."
+            ) from None
         if stat.S_ISREG(found.st_mode):
             yield name, _stamp(found)
 

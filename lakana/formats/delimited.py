@@ -9,10 +9,11 @@ from typing import TypeVar
 import duckdb
 from msgspec.structs import replace
 
+from lakana.formats.evening import evened
 from lakana.formats.files import FILE_NUMBER, Load
 from lakana.formats.headers import distinct
 from lakana.formats.kinds import Kind
-from lakana.formats.layout import LONGEST_ROW, TOO_LONG, Layout, evened, records
+from lakana.formats.layout import LONGEST_ROW, TOO_LONG, Layout, records
 from lakana.formats.options import LoadOptions
 from lakana.formats.rules import Refusal, decide
 from lakana.formats.survey import Column, Found, survey
@@ -56,7 +57,12 @@ def read_through(
     given = [layout if layout.is_plain else evened(layout, scratch) for layout in layouts]
     with suppress(duckdb.InvalidInputException, duckdb.NotImplementedException):
         return read(given)
-    even = [layout if layout.is_even else evened(layout, scratch) for layout in given]
+    even = [
+        layout
+        if layout.is_even and layout.may_have_blanks
+        else evened(replace(layout, may_have_blanks=True), scratch)
+        for layout in given
+    ]
     with suppress(duckdb.InvalidInputException, duckdb.NotImplementedException):
         return read(even)
     for layout in even:

@@ -1,16 +1,11 @@
 """Where a delimited file's header is and what separates its cells, from its first lines."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from os import SEEK_END
-from pathlib import Path
-from typing import TextIO
-
-from msgspec.structs import replace
 
 from lakana.formats.files import BLOCK, File
 from lakana.formats.options import LoadOptions
@@ -18,7 +13,7 @@ from lakana.records import Record
 
 LONGEST_ROW = 16 << 20
 TOO_LONG = f"a row is over {LONGEST_ROW >> 20} MiB. Close any open quote, or save it as Parquet."
-_OPEN_QUOTE = (
+OPEN_QUOTE = (
     'a quoted value does not end at a delimiter. Close it, and write a " inside it as "". '
     "If the file's quotes are plain text, load it with --quote none."
 )
@@ -40,6 +35,8 @@ class Layout(Record, frozen=True):
     """Whether a space follows each delimiter, as in a file typed by hand."""
     is_plain: bool
     """Whether DuckDB is likely to follow the file as it is."""
+    may_have_blanks: bool
+    """Whether an even copy must be searched for lines of spaces, which takes a third longer."""
     is_even: bool = False
     parallel: bool = True
     """Off only once the quotes are known to close: on one thread DuckDB lets an open one pass."""
@@ -69,7 +66,7 @@ def records(
             line = skip + reader.line_num + 1
     except csv.Error as error:
         if strict:
-            raise strict.refusal(TOO_LONG if "limit" in str(error) else _OPEN_QUOTE, line) from None
+            raise strict.refusal(TOO_LONG if "limit" in str(error) else OPEN_QUOTE, line) from None
 
 
 def layout_of(file: File, options: LoadOptions, usual: str) -> Layout:
@@ -103,9 +100,13 @@ def layout_of(file: File, options: LoadOptions, usual: str) -> Layout:
     # DuckDB loses its way in titles, in a header of several lines, and in one after a BOM.
     is_plain = line == 1 and top.count(quote or "\0") % 2 == 0 and delimiter not in header[0]
     # It would also stop at an uneven end, after all the work of getting there.
-    is_plain &= re.search(rb"\n[ \t]+(\r?\n|\Z)", tail := file.tail()) is None
-    is_plain &= (b"\r\n" in tail) == top.endswith("\r\n")
-    return Layout(file, delimiter, quote, line - 1, tuple(header), all_quoted, spaced, is_plain)
+    ends_blank = bool(re.search(rb"[\r\n][ \t]+([\r\n]|\Z)", tail := file.tail()))
+    is_plain &= not ends_blank and (b"\r\n" in tail) == top.endswith("\r\n")
+    # DuckDB refuses such a line, unless it can take it for a row.
+    blanks = ends_blank or len(header) == 1 or delimiter.isspace()
+    return Layout(
+        file, delimiter, quote, line - 1, tuple(header), all_quoted, spaced, is_plain, blanks
+    )
 
 
 def _refuse_long_lines(file: File) -> None:
@@ -115,38 +116,6 @@ def _refuse_long_lines(file: File) -> None:
             stream.seek(start)
             if len(stream.readline(LONGEST_ROW)) == LONGEST_ROW:
                 raise file.refusal(TOO_LONG, file.line_at(start))
-
-
-def evened(layout: Layout, scratch: Path) -> Layout:
-    """A copy with blank titles and one kind of line end. Quoted values stay as they are."""
-    edge = re.escape(layout.delimiter) + r"\r\n"
-    plain = rf'[^"]++|(?<=[^{edge} ])"|(?<=[^{edge}] )"|"(?:[^"\r\n]++|"")*+"'
-    # Rows up to a quoted value of several lines, then that value, or the start of one.
-    pattern = rf'((?:{plain})*+)(?:("(?:[^"]++|"")*+")|(.*))'.replace('"', re.escape(layout.quote))
-    pieces = re.compile(pattern if layout.quote else "", re.DOTALL)
-
-    unclosed = ""
-
-    def even(rows: str) -> str:
-        if "\r" in rows:
-            rows = io.IncrementalNewlineDecoder(None, True).decode(rows, final=True)
-        return re.sub(r"\n[ \t]++(?=\n|\Z)", "\n", "\n" + rows)[1:]
-
-    def blocks(text: TextIO) -> Iterator[bytes]:
-        nonlocal unclosed
-        yield b"".join(b"\n" for _ in islice(text, layout.skip))
-        while len(unclosed) < LONGEST_ROW and (block := text.read(BLOCK) + text.readline()):
-            block = unclosed + block
-            is_quoted = layout.quote and layout.quote in block
-            found = pieces.findall(block) if is_quoted else [(block, "", "")]
-            yield "".join(even(rows) + quoted for rows, quoted, _ in found).encode()
-            unclosed = "".join(rest for *_, rest in found)
-
-    with layout.file.text() as text:
-        copy = layout.file.rewritten(scratch, blocks(text))
-    if unclosed:
-        raise copy.refusal(_OPEN_QUOTE, copy.line_at(Path(copy.path).stat().st_size))
-    return replace(layout, file=copy, is_even=True)
 
 
 def _delimiter(

@@ -80,7 +80,8 @@ def loaded_files(scope: Scope) -> Rows:
 
     def record(entry: TableEntry) -> Mapping[str, table_files.LoadedFile]:
         with suppress(storage.Missing):
-            return table_files.record_in(table_windows.published_state(entry), entry.id) or {}
+            if found := table_files.record_in(table_windows.published_state(entry), entry.id):
+                return found.files
         return {}
 
     whole = [entry for entry in scope.readable_tables() if not scope.rights.policies_on(entry.name)]

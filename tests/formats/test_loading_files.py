@@ -159,6 +159,9 @@ SAVED = {
     "bom and crlf": ({"t.csv": "\ufeff" + CLEAN.replace("\n", "\r\n")}, {}),
     "cr": ({"t.csv": CLEAN.replace("\n", "\r")}, {}),
     "mixed line ends": ({"t.csv": CLEAN.replace("\n", "\r\n", 2)}, {}),
+    "mixed line ends and spaces": ({"t.csv": "id,name\r\n \n1,Zoë\r\t\r2,Al\n"}, {}),
+    "a long delimiter": ({"t.csv": 'id§name\r\n1§"Zoë"\n2§Al\n'}, {"delimiter": "§"}),
+    "title after a bom": ({"t.csv": "\ufeffÉté\r" + CLEAN}, {"skip": 1}),
     "semicolons": ({"t.csv": CLEAN.replace(",", ";")}, {}),
     "tabs": ({"t.tsv": CLEAN.replace(",", "\t")}, {}),
     "given delimiter": ({"t.dat": CLEAN.replace(",", "^")}, {"delimiter": "^", "format": "csv"}),
@@ -188,6 +191,21 @@ SAVED = {
 def test_a_file_as_people_save_it_loads_like_a_clean_one(load, files, options):
     table, _ = load(files, **options)
     assert table == {"id": ("BIGINT", ["1", "2"]), "name": ("VARCHAR", ["Zoë", "Al"])}
+
+
+@pytest.mark.parametrize("block", [1, 7, 64])
+def test_mixed_line_ends_keep_values_and_line_numbers_across_blocks(load, monkeypatch, block):
+    monkeypatch.setattr("lakana.formats.evening.BLOCK", block)
+    chance, cells = (
+        random.Random(block),
+        {'"a\r\nb"': "a\r\nb", '"\r,""é"': '\r,"é', '5" x': '5" x'},
+    )
+    chosen = chance.choices(list(cells), k=60)
+    lines = (f"{n},{cell}" + chance.choice(["\n", "\r\n", "\r"]) for n, cell in enumerate(chosen))
+    content = "n,v\n" + "".join(lines)
+    assert load({"t.csv": content})[0]["v"] == ("VARCHAR", [cells[cell] for cell in chosen])
+    with pytest.raises(ValidationError, match=f"t.csv:{len(content.splitlines()) + 1}: '7' has"):
+        load({"t.csv": content + "7\r\n"})
 
 
 @pytest.mark.parametrize(

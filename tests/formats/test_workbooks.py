@@ -58,6 +58,14 @@ def test_flags_choose_the_sheet_and_read_its_text(client, cli):
     assert tuples(client.sql("FROM s.t ORDER BY id")) == expected
 
 
+def test_a_sheet_is_chosen_through_a_server(server):
+    path = workbook("t.xlsx", First=[["x"], [1]], Second=[["day"], [date(2026, 1, 2)]])
+    with pytest.raises(ValidationError, match=r"t\.xlsx: .*Name one of 'First', 'Second'"):
+        server.client.tables.load("dev", "s.t", [path])
+    server.client.tables.load("dev", "s.t", [path], sheet="Second")
+    assert tuples(server.client.sql("FROM s.t", environment="dev")) == [(date(2026, 1, 2),)]
+
+
 @pytest.mark.parametrize(
     ("sheets", "options", "message"),
     [

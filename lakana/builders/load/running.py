@@ -12,7 +12,7 @@ from msgspec import structs
 
 from lakana import clock, names, storage
 from lakana.access.scope import Scope
-from lakana.attempts import Attempt
+from lakana.attempts import Attempt, WorthRetrying
 from lakana.builders.builder import NoNewRows, RowRequest, UnknownColumns
 from lakana.builders.load import changes, settings
 from lakana.builders.load.changes import Changes
@@ -27,7 +27,7 @@ from lakana.storage import patience
 from lakana.storage.folder import explained
 from lakana.tables import entries, loaded_files, windows
 from lakana.tables.evolution import Absent, SchemaChangePolicy
-from lakana.tables.loaded_files import COLUMN, LoadedFile, Status
+from lakana.tables.loaded_files import COLUMN, LoadedFile, Record, Status
 from lakana.tables.schema import Schema
 from lakana.write import amending, untyped
 from lakana.write.amending import Relabelling
@@ -37,18 +37,21 @@ from lakana.write.updates import OnConflict, TableUpdate, Target
 _JOINING = SchemaChangePolicy(Absent.FILL, "run with --full-refresh", may_rewrite=True)
 _FETCHES_AT_ONCE, _MOST_NAMED = 16, 20
 
-Record = dict[str, LoadedFile]
+Files = Mapping[str, LoadedFile]
 
 
 @contextmanager
 def rows(attempt: Attempt, asset: Asset, request: RowRequest) -> Iterator[Batch]:
     own, target, session = settings.of(asset), request.target, attempt.session
-    spec, record = _continuing(attempt, asset, request)
+    spec, stored = _continuing(attempt, asset, request)
+    record = stored.files
     found = landing.listed(attempt.scope, attempt.execution.manifest.sources, own.pattern)
     stamps = _stamps(found, record, own)
     folder = session.engine.scratch / clock.new_id()
     try:
-        copies, digests = _fetched(attempt, found, changes.unseen(stamps, record), folder)
+        unseen = changes.unseen(stamps, record)
+        copies, digests = _fetched(attempt, found, unseen, folder)
+        _leave(attempt, asset, [path for path in unseen if path not in digests])
         news = changes.of(digests, stamps, record)
         empty = untyped.of_table(session, target) if digests else frozenset()
         if spec.policy and asset.materialize != Materialize.HISTORY:
@@ -75,10 +78,11 @@ def rows(attempt: Attempt, asset: Asset, request: RowRequest) -> Iterator[Batch]
         raise NoNewRows(TableUpdate(target, properties=spec.properties, rows_written=0))
     # The versions of a history are its past, whatever has become of their files.
     stale = dict.fromkeys(reading.counts.keys() & set(news.changed)) | news.renamed
+    layers, top = stored.saving(after)
     batch = amending.amended(
-        conform(session, target, plan, spec),
+        replace(conform(session, target, plan, spec), state=layers),
         None if asset.materialize == Materialize.HISTORY else Relabelling(COLUMN, stale),
-        {loaded_files.RECORD: loaded_files.record_file(after)},
+        top,
     )
     if not reading.counts:
         raise NoNewRows(batch.write())
@@ -88,13 +92,14 @@ def rows(attempt: Attempt, asset: Asset, request: RowRequest) -> Iterator[Batch]
 def waiting(scope: Scope, project: Manifest, asset: Asset) -> str:
     """A hash of the files that a build would open, or nothing if there are none."""
     own, entry = settings.of(asset), entries.lookup(scope.state, asset.name)
-    record = entry and loaded_files.record_in(windows.published_state(entry), entry.id)
-    stamps = _stamps(landing.listed(scope, project.sources, own.pattern), record or {}, own)
-    unseen = [(path, stamps[path]) for path in changes.unseen(stamps, record or {})]
+    stored = entry and loaded_files.record_in(windows.published_state(entry), entry.id)
+    record = stored.files if stored else {}
+    stamps = _stamps(landing.listed(scope, project.sources, own.pattern), record, own)
+    unseen = [(path, stamps[path]) for path in changes.unseen(stamps, record)]
     return text.fingerprint(unseen) if unseen else ""
 
 
-def _stamps(found: Landing, record: Record, own: LoadSettings) -> dict[str, str]:
+def _stamps(found: Landing, record: Files, own: LoadSettings) -> dict[str, str]:
     """By path. A skipped file also counts as changed when the asset's settings have."""
     stamps = {path: file.stamp for path, file in found.files.items()}
     for path in (path for path, file in record.items() if file.status is Status.SKIPPED):
@@ -117,7 +122,7 @@ def _continuing(attempt: Attempt, asset: Asset, request: RowRequest) -> tuple[Wr
         )
     starts_over = attempt.execution.run.options.full_refresh
     if not spec.policy if request.is_increment else starts_over:
-        return spec, {}
+        return spec, Record()
     try:
         record = loaded_files.record_in(target.state, target.entry.id)
     except storage.Missing as error:
@@ -125,9 +130,9 @@ def _continuing(attempt: Attempt, asset: Asset, request: RowRequest) -> tuple[Wr
             f"{error} It lists the loaded files. Or load them all again, with --full-refresh."
         ) from None
     if record is None and not request.is_increment:  # its rows, if any, are from elsewhere
-        return replace(spec, on_conflict=OnConflict.REBUILD), {}
+        return replace(spec, on_conflict=OnConflict.REBUILD), Record()
     policy = replace(_JOINING, may_rewrite=asset.materialize != Materialize.HISTORY)
-    return replace(spec, policy=policy, on_conflict=OnConflict.REBUILD), record or {}
+    return replace(spec, policy=policy, on_conflict=OnConflict.REBUILD), record or Record()
 
 
 def _fetched(
@@ -147,9 +152,18 @@ def _fetched(
 
     with patience.pool(_FETCHES_AT_ONCE if storage.is_remote(found.folder) else 1) as pool:
         digests = dict(zip(paths, pool.map(fetch, paths), strict=True))
-    if lost := [path for path, digest in digests.items() if digest is None]:
-        attempt.warn(f"Gone or still being written, and left to the next run: {_some(lost)}.")
     return copies, {path: digest for path, digest in digests.items() if digest}
+
+
+def _leave(attempt: Attempt, asset: Asset, lost: Sequence[str]) -> None:
+    """Where the new files are together the present state, a part would delete the rest's rows."""
+    if lost and (asset.materialize == Materialize.HISTORY or asset.settings.get("delete_missing")):
+        raise WorthRetrying(
+            f"Gone or still being written: {_some(lost)}. The new files are together the present "
+            "state, so none was loaded. Run again once they are whole."
+        )
+    if lost:
+        attempt.warn(f"Gone or still being written, and left to the next run: {_some(lost)}.")
 
 
 def _wanted(own: LoadSettings, news: Changes) -> list[str]:
@@ -178,12 +192,12 @@ def _reading(
 def _recorded(
     attempt: Attempt,
     own: LoadSettings,
-    record: Record,
+    record: Files,
     found: Landing,
     digests: Mapping[str, str],
     news: Changes,
     reading: Reading,
-) -> Record:
+) -> Files:
     """The record after this run. A file that went bad keeps the count of its earlier rows."""
     run_id, now = attempt.execution.run.id, clock.now()
     after = {
@@ -210,7 +224,7 @@ def _report(
     found: Landing,
     news: Changes,
     reading: Reading,
-    after: Record,
+    after: Files,
 ) -> None:
     if not storage.is_remote(found.folder) and not Path(found.folder).is_dir():
         attempt.warn(f"There is no folder {found.root}, so no file is new. Check the path.")

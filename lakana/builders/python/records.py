@@ -45,7 +45,8 @@ class Gathering:
 def _flattened(results: Iterable[Any]) -> Iterator[Any]:
     for result in results:
         if isinstance(result, Mapping):
-            yield dict(result)  # the function may fill the same dict again
+            # A copy at every depth, as the function may fill the same dicts and lists again.
+            yield {key: _plain(value) for key, value in result.items()}
         elif isinstance(result, list) or is_dlt(result):
             yield from _flattened(result)
         else:
@@ -57,7 +58,7 @@ def _table(rows: Sequence[Mapping[Any, Any]]) -> pa.Table:
     for key in dict.fromkeys(key for row in rows for key in row):
         if not isinstance(key, str):
             raise ValidationError("A row has a key that is not text. Keys are its columns' names.")
-        values = [_plain(row.get(key)) for row in rows]
+        values = [row.get(key) for row in rows]
         try:
             columns[key] = pa.array(values)
         except (pa.ArrowException, OverflowError, TypeError) as error:

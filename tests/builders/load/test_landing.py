@@ -2,11 +2,16 @@
 
 import os
 import random
+import shutil
+from pathlib import Path
 
 import pytest
 import yaml
 
+from tests.support.proxy import Rule
+
 ASSET = "assets/raw/orders.yaml"
+FORGETTING = ("--keep-days", 0, "--keep-last", 1, "--older-than-hours", 0)
 
 
 @pytest.fixture
@@ -124,6 +129,79 @@ def test_a_bad_file_publishes_nothing_or_is_skipped_until_it_changes(landing):
     assert rows(project, "id") == [(2,), (5,), (6,), (9,)]
 
 
+def test_a_mended_file_gives_exactly_its_rows(landing):
+    project = landing().file("landing/a.csv", "id,name\n1,x\n")
+    task(project)
+    for name, (content, _) in BAD.items():
+        project.file(f"landing/{name}", content)
+    task(project, status="failed")
+    for number, name in enumerate(BAD, 2):
+        project.file(f"landing/{name}", f"id,name\n{number},x\n")
+    (loop := project.path / "landing/loop.csv").symlink_to("loop.csv")
+    assert "loop.csv cannot be read" in task(project, status="failed").error_message
+    loop.unlink()
+    task(project)
+    assert rows(project) == list(enumerate(["a.csv", *BAD], 1))
+
+
+@pytest.fixture
+def meanwhile(monkeypatch):
+    """By a file's name, what someone else does to it between the listing and the reading."""
+    acts, copy = {}, shutil.copyfile
+
+    def late(source, target):
+        acts.pop(Path(source).name, id)(Path(source))
+        return copy(source, target)
+
+    monkeypatch.setattr(shutil, "copyfile", late)
+    return acts
+
+
+def test_a_file_that_vanishes_or_grows_while_it_is_read_is_left_to_the_next_run(landing, meanwhile):
+    project = landing().file("landing/a.csv", "id\n1\n").file("landing/b.csv", "id\n2\n")
+    project.file("landing/c.csv", "id\n3")
+    meanwhile |= {"b.csv": Path.unlink, "c.csv": lambda path: path.write_text("id\n30\n")}
+    assert "next run: landing/b.csv, landing/c.csv" in task(project).warnings[0]
+    assert (rows(project), files(project)) == ([(1, "a.csv")], [("a.csv", "loaded", 1)])
+
+    meanwhile["a.csv"] = Path.unlink
+    task(project.file("landing/b.csv", "id\n2\n").file("landing/a.csv", "id\n9\n"))
+    assert rows(project) == [(1, "a.csv"), (2, "b.csv"), (30, "c.csv")]
+
+
+def test_a_state_is_not_taken_from_some_of_its_files(landing, meanwhile):
+    project = landing(materialize="incremental", unique_key=["id"], delete_missing=True, retries=0)
+    task(project.file("landing/1.csv", "id,n\n1,1\n2,1\n3,1\n"))
+    project.file("landing/2a.csv", "id,n\n1,2\n").file("landing/2b.csv", "id,n\n")
+    meanwhile["2b.csv"] = lambda path: path.write_text("id,n\n2,2\n")
+    assert "written: landing/2b.csv" in task(project, status="failed").error_message
+    task(project)
+    assert rows(project, "id, n") == [(1, 2), (2, 2)]
+
+
+def test_a_run_writes_only_its_own_part_of_the_record(landing, cli, lake, monkeypatch, tmp_path):
+    monkeypatch.setattr("lakana.tables.loaded_files._SMALLEST_LAYER", 1)
+    project, folder = landing(), landing().path / "landing"
+    for batch in (range(25), range(25, 30)):
+        for n in batch:
+            project.file(f"landing/{n}.csv", f"id\n{n}\n")
+        task(project)
+    task(project.file("landing/30.csv", "id\n30\n"))
+    sizes = [path.stat().st_size for path in sorted(Path(lake).rglob("*.state"))]
+    assert sizes[0] > 3 * sizes[1] > 4 * sizes[2]
+
+    cli("table", "maintain", "--all", *FORGETTING).expect(0)
+    assert task(project).rows_written == 0
+    (folder / "0.csv").rename(folder / "zero.csv")
+    task(project)
+    cli("lake", "copy", tmp_path / "copy").expect(0)
+    shutil.rmtree(lake)
+    monkeypatch.setenv("LAKANA_LAKE", str(tmp_path / "copy"))
+    assert task(project.file("landing/0.csv", "id\n31\n")).rows_written == 1
+    assert rows(project) == [(0, "zero.csv"), *((n, f"{n % 31}.csv") for n in range(1, 32))]
+    assert len(files(project)) == 32
+
+
 def test_a_failed_check_a_restore_and_a_clone_keep_rows_and_record_together(landing, cli):
     project = landing(checks={"one": {"unique": ["id"]}}).file("landing/a.csv", "id\n1\n")
     task(project)
@@ -160,7 +238,7 @@ def test_each_export_is_a_state_of_a_history(landing):
     assert rows(project, "id, n, valid_to IS NULL") == current
 
 
-def test_files_land_in_a_bucket(project, s3_lake, s3):
+def test_files_land_in_a_bucket(project, s3_lake, s3, proxy):
     def put(key, text):
         s3.boto.put_object(Bucket=s3.name, Key=f"in/{key}", Body=text.encode())
 
@@ -168,7 +246,14 @@ def test_files_land_in_a_bucket(project, s3_lake, s3):
     put("a.jsonl", '{"id": 1}')
     put("b.jsonl", '{"id": 2}')
     put("deeper/c.jsonl", '{"id": 9}')
-    task(project)
+
+    def vanish(exchange):
+        s3.boto.delete_object(Bucket=s3.name, Key="in/b.jsonl")
+        exchange.forward()
+
+    proxy.rules.append(Rule("GET", "/in/b.jsonl", vanish, after=0, times=1))
+    assert f"next run: {s3.url}/in/b.jsonl" in task(project).warnings[0]
+    put("b.jsonl", '{"id": 2}')
     put("a.jsonl", '{"id": 3}')
     task(project)
     assert rows(project, "id, _file") == [(2, f"{s3.url}/in/b.jsonl"), (3, f"{s3.url}/in/a.jsonl")]
@@ -176,6 +261,8 @@ def test_files_land_in_a_bucket(project, s3_lake, s3):
 
 def test_any_series_of_changes_gives_each_files_last_rows(landing, cli, monkeypatch):
     monkeypatch.setattr("lakana.builders.load.reading._FILES_IN_A_QUERY", 2)
+    monkeypatch.setattr("lakana.tables.loaded_files._SMALLEST_LAYER", 1)
+    monkeypatch.setattr("lakana.tables.loaded_files._STEP", 1)
     project, chance, expected = landing(partition_by=["part"]), random.Random(1), {}
     for step in range(5):
         for name in chance.sample(["a", "b", "it's", "[c]", "d/e", "é"], 3):
@@ -187,8 +274,7 @@ def test_any_series_of_changes_gives_each_files_last_rows(landing, cli, monkeypa
             project.file(f"landing/{name}.csv", f"id,part\n{lines}")
         task(project)
         if step == 2:
-            flags = ("--keep-days", 0, "--keep-last", 1, "--older-than-hours", 0)
-            cli("table", "maintain", "--all", *flags).expect(0)
+            cli("table", "maintain", "--all", *FORGETTING).expect(0)
         assert rows(project) == sorted((n, f"{k}.csv") for k, ids in expected.items() for n in ids)
 
 

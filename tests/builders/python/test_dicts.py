@@ -14,7 +14,8 @@ def test_dicts_and_differing_batches_make_one_table(project):
             yield {"id": 5, "later": 7}
             return
         yield row
-        row["id"] = 2
+        row["id"], row["who"]["name"] = 2, "b"
+        row["tags"].append("y")
         yield [row, {"id": 3, "who": {}, "n": 1}]
         yield pa.table({"id": [4], "n": [0.5], "who": [{"age": 9}], "tags": [["x"]]})
     """
@@ -25,7 +26,7 @@ def test_dicts_and_differing_batches_make_one_table(project):
         "SELECT id, who.name, who.age, tags, later, gone, n FROM s.t ORDER BY 1"
     ) == [
         (1, "a", None, [], None, True, None),
-        (2, "a", None, [], None, True, None),
+        (2, "b", None, ["y"], None, True, None),
         (3, None, None, None, None, None, 1),
         (4, None, 9, ["x"], None, None, 0.5),
         (5, None, None, None, 7, None, None),
