@@ -26,9 +26,10 @@ _TALLY = f"""CASE WHEN empty THEN 'empty' WHEN c0 BETWEEN '!' AND 'A' THEN NULL
 _WRONG = "error('A row is unlike the first ones.')"
 _DECIMAL_COMMAS = "Numbers were read with a decimal comma. If they are text, give --decimal ."
 _DATUM = re.compile(r"(?!(19|20)\d\d$)-?\d+([.,]\d+)?|\d{4}-\d\d-\d\d.*")
+TOTALS = "Rows that look like totals were loaded like any other"
 _TALLIES = {
     "empty": "Rows with no value at all were left out: {}.",
-    "total": "Rows that look like totals were loaded like any other: {}. Remove them if they are.",
+    "total": TOTALS + ": {}. Remove them if they are.",
 }
 
 
@@ -99,6 +100,7 @@ def _plan(
         return replace(load, hints=(_DECIMAL_COMMAS, *load.hints))
     named = {name.lower() for layout in layouts for name in distinct(layout.header)}
     hints = [_TALLIES[mark].format(count) for mark, count in sorted(seen.tallies.items())]
+    hints += _second_header(layouts[0], seen.found)
     chosen, casts, untyped = [], [], []
     for place, (column, kinds) in enumerate(zip(columns, seen.found, strict=True)):
         is_unnamed = column.name.lower() not in named and column.name.startswith("column")
@@ -181,6 +183,21 @@ def _refuse_headerless(layout: Layout, found: Sequence[Found]) -> None:
             f"or give --skip {layout.skip} if this is one.",
             layout.skip + 1,
         )
+
+
+def _second_header(layout: Layout, found: Sequence[Found]) -> list[str]:
+    """A hint, if the first row has the only words of several columns."""
+    alone = [
+        cell
+        for cell, kinds in zip(layout.first_row, found, strict=False)
+        if len(kinds) > 1 and (words := kinds.get(Kind.TEXT))
+        if (words.count, words.example) == (1, cell)
+    ]
+    hint = (
+        f"The first row of {layout.file.label} looks like a second header. If it has the "
+        f"columns' names, give --skip {layout.skip + 1}. If it has units, remove it."
+    )
+    return [hint] if len(alone) > 1 else []
 
 
 def _located(layouts: Sequence[Layout], name: str, value: str) -> str:

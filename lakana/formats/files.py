@@ -8,15 +8,17 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import BinaryIO, TextIO
 
 from msgspec.structs import replace
 
+from lakana import clock
 from lakana.errors import NotFound, ValidationError
 from lakana.records import Record
 from lakana.sql import quoting
+from lakana.storage.folder import explained
 
 BLOCK = 1 << 20
 FILE_NUMBER = '"lakana.file"'
@@ -113,9 +115,12 @@ class File(Record, frozen=True):
         )
 
     def rewritten(self, scratch: Path, blocks: Iterable[bytes]) -> "File":
-        with NamedTemporaryFile(dir=scratch, delete=False) as copy:
-            copy.writelines(blocks)
-        return replace(self, path=copy.name)
+        """A full disk is not reported as the file's fault, for which a load would skip it."""
+        copy = scratch / clock.new_id()
+        for block in chain([b""], blocks):
+            with explained(str(scratch)), copy.open("ab") as stream:
+                stream.write(block)
+        return replace(self, path=str(copy))
 
     def unpacked(self, scratch: Path) -> "File":
         """DuckDB would unpack gzip too, but only Python checks that it was not cut short."""

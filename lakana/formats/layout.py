@@ -29,6 +29,7 @@ class Layout(Record, frozen=True):
     """Empty if no character quotes."""
     skip: int
     header: tuple[str, ...]
+    first_row: tuple[str, ...]
     all_quoted: bool
     """Where everything is quoted, `""` cannot be told from a missing value."""
     spaced: bool
@@ -104,8 +105,9 @@ def layout_of(file: File, options: LoadOptions, usual: str) -> Layout:
     is_plain &= not ends_blank and (b"\r\n" in tail) == top.endswith("\r\n")
     # DuckDB refuses such a line, unless it can take it for a row.
     blanks = ends_blank or len(header) == 1 or delimiter.isspace()
+    first = tuple(rows[0][1]) if rows else ()
     return Layout(
-        file, delimiter, quote, line - 1, tuple(header), all_quoted, spaced, is_plain, blanks
+        file, delimiter, quote, line - 1, tuple(header), first, all_quoted, spaced, is_plain, blanks
     )
 
 

@@ -32,7 +32,10 @@ def as_csv(
 
     try:
         with file.opened() as stream:
-            book = fastexcel.read_excel(stream.read())
+            content = stream.read()
+        if not content:
+            raise file.refusal("the file is empty. Save the workbook again.")
+        book = fastexcel.read_excel(content)
         sheet = _chosen(book, file, options.sheet)
         texts, errors = cells("string").to_arrow_with_errors()
         if not texts.num_rows:
@@ -51,7 +54,9 @@ def as_csv(
         flags = cells("boolean").to_arrow() if options.decimal == "," else numbers
     except fastexcel.FastExcelError as error:
         reason = str(error).splitlines()[0]
-        raise file.refusal(f"cannot be read as a workbook ({reason}). Save it as .xlsx.") from None
+        raise file.refusal(
+            f"cannot be read as a workbook ({reason}). Save it whole, as .xlsx."
+        ) from None
     places = range(texts.num_columns)
     grid = pa.table(
         [*texts.columns, *numbers.columns, *flags.columns],

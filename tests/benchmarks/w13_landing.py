@@ -1,4 +1,4 @@
-"""Ten new files beside 10,000 loaded ones, against ten beside one, and a tenth of that on S3."""
+"""Ten new files beside 10,000 loaded ones, against ten beside one, in a folder and on S3."""
 
 import itertools
 import os
@@ -66,14 +66,16 @@ def measure(bench):
 
         def on_s3(count):
             env = {**s3_server.CREDENTIALS, "AWS_ENDPOINT_URL": proxy.url}
+            env["LAKANA_LAKE"] = f"{bucket.url}/lake-{count}"
             return _contender(bench, f"s3-{count}", count, f"{bucket.url}/s3-{count}", upload, env)
 
-        loaded //= 10  # the test server takes minutes to be given as many
         many, few = on_s3(loaded), on_s3(1)
         pages = bucket.boto.get_paginator("list_objects_v2")
         listing = pages.paginate(Bucket=bucket.name, Prefix=f"s3-{loaded}/")
         proxy.requests.clear()
-        _race(bench, f"the same beside {loaded:,}, in a bucket", many, few, lambda: list(listing))
+        _race(
+            bench, "the same, with the files and the lake on S3", many, few, lambda: list(listing)
+        )
         opened = {path for _, path in proxy.requests if path.endswith(".csv")}
         if len(opened) != 2 * _NEW * bench.repeat:
             raise Invalid(f"{len(opened)} files were opened, and only the new ones should be")

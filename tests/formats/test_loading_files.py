@@ -277,6 +277,7 @@ def test_an_appended_file_takes_the_types_of_the_table(load, value, type_, loade
         (column("1.234", "12"), "--decimal ,"),
         (column("1.1", "1.10"), "'1.10' was read as a number. If it is a version"),
         (column(*["1.1"] * 5000, "1.10"), "--type v=VARCHAR"),
+        ({"t.csv": "Who,What\nid,amount\n1,2.5\n2,3\n"}, "second header. If it has the"),
         ({"day=2026-01-01/t.csv": CLEAN}, "'day' was taken from"),
         ({"id=7/t.csv": CLEAN}, "'id' has the files' values"),
         (column("2024-02-01 09:00:00.123456789"), "microseconds"),

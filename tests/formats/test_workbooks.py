@@ -58,6 +58,14 @@ def test_flags_choose_the_sheet_and_read_its_text(client, cli):
     assert tuples(client.sql("FROM s.t ORDER BY id")) == expected
 
 
+def test_a_workbook_that_is_empty_or_cut_short_is_refused(client, tmp_path):
+    whole = workbook(path := tmp_path / "t.xlsx", A=[["x"], [1]]).read_bytes()
+    for size, message in ((0, "the file is empty"), (len(whole) // 2, "Save it whole")):
+        path.write_bytes(whole[:size])
+        with pytest.raises(ValidationError, match=message):
+            client.tables.load(None, "s.t", [path])
+
+
 def test_a_sheet_is_chosen_through_a_server(server):
     path = workbook("t.xlsx", First=[["x"], [1]], Second=[["day"], [date(2026, 1, 2)]])
     with pytest.raises(ValidationError, match=r"t\.xlsx: .*Name one of 'First', 'Second'"):

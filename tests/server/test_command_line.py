@@ -49,6 +49,20 @@ def test_a_build_waits_for_a_worker_and_says_so(project, lake, remote, cli):
     assert not (project.path / ".lakana").exists()
 
 
+def test_a_key_starts_one_run_and_wait_ends_with_its_status(project, lake, remote, cli):
+    project.asset("s.t", "SELECT 1 AS n").asset("s.bad", "SELECT error('no')::INT AS n")
+    project.config(jobs={"j": {"select": "s.t"}, "bad": {"select": "s.bad"}}).deploy()
+    good, again, bad = (
+        cli.json("job", "run", job, "--key", "a/1 é?", "--no-wait").id for job in ("j", "j", "bad")
+    )
+    assert good == again != bad
+    assert "still queued" in cli.error("runs", "wait", good, "--timeout", "0").message
+    assert cli.json("worker", "--once", "--lake", lake).runs_taken == 2
+    assert cli.json("runs", "wait", good).status == "succeeded"
+    assert cli.json("runs", "wait", bad, code=1).status == "failed"
+    assert cli.json("job", "run", "j", "--key", "a/1 é?").id == good
+
+
 def test_the_servers_warning_reaches_the_caller(lake, remote, cli):
     cli("sql", "FROM range(1_000_000)", "--into", "raw.orders").expect(0)
     # A lake that was moved can be read, and cannot record the read.

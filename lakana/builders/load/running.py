@@ -21,6 +21,7 @@ from lakana.builders.load.settings import LoadSettings, OnBadFile, OnChanged
 from lakana.errors import Conflict, PermissionDenied
 from lakana.external import landing
 from lakana.external.landing import Landing
+from lakana.formats.delimited import TOTALS
 from lakana.project import text
 from lakana.project.manifest import Asset, Manifest, Materialize
 from lakana.storage import patience
@@ -229,7 +230,8 @@ def _report(
     if not storage.is_remote(found.folder) and not Path(found.folder).is_dir():
         attempt.warn(f"There is no folder {found.root}, so no file is new. Check the path.")
     for line in (*reading.hints, *map(str, reading.bad)):
-        attempt.log(line)
+        # A total doubles every sum of its column, and nobody reads the log of a run that passed.
+        (attempt.warn if line.startswith(TOTALS) else attempt.log)(line)
     places = {bad.path: bad.place for bad in reading.bad}
     if skipped := [
         places.get(path, path)

@@ -94,6 +94,28 @@ def test_a_renamed_file_is_not_loaded_twice_and_a_copy_warns(landing):
     assert rows(project) == [(1, "b.csv"), (1, "c.csv")]
 
 
+def test_a_row_of_totals_is_a_warning(landing):
+    project = landing().file("landing/a.csv", "shop,n\na,1\nb,2\nTotal,3\n")
+    assert "look like totals" in task(project).warnings[0]
+
+
+def test_a_full_disk_is_no_reason_to_skip_a_file(landing, monkeypatch):
+    project = landing({"on_bad_file": "skip"}, retries=0).file("landing/a.csv", "id\n1\n")
+    project.file("landing/b.csv", "id\r\n2\n")
+    with monkeypatch.context() as full:
+        opened = Path.open
+        full.setattr(
+            Path,
+            "open",
+            lambda path, mode="r", *more, **named: opened(
+                Path("/dev/full") if mode == "ab" else path, mode, *more, **named
+            ),
+        )
+        assert "Free some space" in task(project, status="failed").error_message
+    task(project)
+    assert rows(project) == [(1, "a.csv"), (2, "b.csv")]
+
+
 BAD = {
     "half.csv": ("id,name\n5,x\n6", "landing/half.csv:3: '6' has 1 values"),
     "quote.csv": ('id,name\n7,"open', "landing/quote.csv:2: a quoted value"),
