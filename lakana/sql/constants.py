@@ -3,6 +3,8 @@
 import functools
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from lakana.errors import QueryFailed
@@ -40,10 +42,22 @@ def _connection(process: int) -> "duckdb.DuckDBPyConnection":
 
 def evaluate(sql: str) -> list[tuple[Any, ...]]:
     """The rows of a query that reads no table. Any user's SQL in it must have been parsed."""
+    with _in_use() as connection:
+        return connection.execute(sql).fetchall()
+
+
+def types_of(sql: str) -> list[Any]:
+    """DuckDB's types of the columns of such a query, which is not run."""
+    with _in_use() as connection:
+        return connection.sql(sql).types
+
+
+@contextmanager
+def _in_use() -> Iterator["duckdb.DuckDBPyConnection"]:
     import duckdb
 
     with _LOCK:
         try:
-            return _connection(os.getpid()).execute(sql).fetchall()
+            yield _connection(os.getpid())
         except duckdb.Error as error:
             raise QueryFailed(str(error).partition("\n")[0]) from error
