@@ -121,12 +121,23 @@ class Model:
             self.client.maintenance.run(None, older_than_hours=0)
 
     def kill_a_run(self):
+        """Once some of its tasks have ended, however slow the machine is."""
+        runs, ended = self.client.runs, self.random.randrange(1, len(self.assets))
+        (before,) = runs.list(None, limit=1)
+
+        def is_under_way():
+            (run,) = runs.list(None, limit=1)
+            tasks = runs.get(None, run.id).tasks if run.id != before.id else ()
+            return sum(task.status.is_final for task in tasks) >= ended
+
         with self.cli.spawn("run") as process:
-            time.sleep(self.random.uniform(0.8, 2.5))
+            while process.poll() is None and not is_under_way():
+                time.sleep(0.3)
             process.kill()
-        for run in self.client.runs.list(None, limit=1):
-            if not run.status.is_final:
-                self.client.runs.cancel(None, run.id)
+        (run,) = runs.list(None, limit=1)
+        if not run.status.is_final:
+            runs.cancel(None, run.id)
+            self.modes["kills"] += 1
 
     def run(self, **options):
         run = self.client.runs.start(None, **options)
@@ -204,6 +215,7 @@ def test_each_form_of_query_is_refreshed_to_what_a_rebuild_gives(model):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("seed", range(25))
 def test_ten_thousand_steps_of_nested_and_chained_queries(model, seed):
     """Each asset of a run is a step, and each of the 25 seeds takes at least 400."""
