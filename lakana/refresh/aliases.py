@@ -12,6 +12,7 @@ from lakana.refresh.planner import Planner
 from lakana.sql import functions
 from lakana.sql.tokens import fold
 from lakana.sql.tree import Node
+from lakana.sql.walking import name_read, walk, with_lambda_names
 
 _PLAIN_STAR = {"class", "type", "columns", "relation_name", "exclude_list"}
 
@@ -21,7 +22,7 @@ class Resolver:
 
     def __init__(self, planner: Planner, node: Node) -> None:
         self._planner, source = planner, node["from_table"]
-        self._tables = {fold(ref["alias"]) for ref in syntax.walk(source) if "alias" in ref}
+        self._tables = {fold(ref["alias"]) for ref in walk(source) if "alias" in ref}
         self._columns: set[str] = set()
         if source["type"] != "EMPTY" and any("alias" in item for item in node["select_list"]):
             columns = planner.bind(syntax.render(syntax.select([syntax.STAR], source)), node)
@@ -39,7 +40,7 @@ class Resolver:
 
     def in_having(self, having: Node | None, key: list[Node]) -> Any:
         """Outside a call there, an aggregate's alias outranks a column that is not grouped."""
-        grouped = {fold(part) for n in syntax.walk(key) for part in n.get("column_names", ())}
+        grouped = {fold(part) for n in walk(key) for part in n.get("column_names", ())}
         totals = {name for name, items in self._aliases.items() if syntax.aggregates_in(items)}
         columns = self._columns - (totals - grouped)
 
@@ -48,6 +49,15 @@ class Resolver:
             return self.inlined(node) if is_call else self._meaning(node, columns)
 
         return syntax.rewritten(having, meaning)
+
+    def require_no_capture(self, moved: Any) -> None:
+        """For expressions that lose their FROM, where a column's name would mean its alias."""
+        for node, bound in with_lambda_names(moved):
+            name = fold(name_read(node) or "")
+            if name in self._columns and name not in bound:
+                paths = (item.get("column_names", [""]) for item in self._aliases.get(name, ()))
+                if any(fold(path[-1]) != name for path in paths):
+                    raise self._planner.refusal(node, f"the name {name}, which has two meanings")
 
     def _meaning(self, node: Node, columns: set[str]) -> Node | None:
         if "node" in node or node.get("class") == "LAMBDA":
@@ -61,11 +71,13 @@ class Resolver:
 
 
 def reads_columns(root: Node) -> bool:
+    outside = {id(node) for node in walk(root)}
     return any(
-        node.get("class") in ("COLUMN_REF", "POSITIONAL_REFERENCE")
-        or node.get("schema", "main") != "main"  # as in `name.trim()`
+        node.get("class") == "POSITIONAL_REFERENCE"
         or node.get("subquery", {}).get("node", {}).get("is_correlated")
-        for node in syntax.walk(root)
+        or ((name := name_read(node)) and fold(name) not in bound)
+        for node, bound in with_lambda_names(root)
+        if id(node) in outside
     )
 
 

@@ -1,5 +1,6 @@
 """Changes of rows as SQL, and the temporary tables in which DuckDB works them out."""
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ INTEGERS = (
     *("UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT"),
 )
 _TIMES = ("DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE")
+_LOOSE = re.compile(r"\b(?:FLOAT|DOUBLE|INTERVAL|VARIANT|TIME WITH)\b")
 _TELLING = 5
 
 
@@ -35,6 +37,11 @@ class Column(NamedTuple):
     @property
     def has_exact_text(self) -> bool:
         return self.is_exact_number or self.type in _TIMES
+
+    @property
+    def is_loose(self) -> bool:
+        """Whether equal values can differ, as 0.0 and -0.0 do, or a month and 30 days."""
+        return bool(_LOOSE.search(self.type))
 
     @property
     def is_plain(self) -> bool:
@@ -157,10 +164,14 @@ class Scratch:
             rows = f"SELECT {restored} FROM {name}" if count else None
             return Net(rows, None, count, 0) if delta.plus else Net(None, rows, 0, count)
         listed = places(range(len(columns)))
-        signs = "".join(f", signbit({place(n)})" for n, c in enumerate(columns) if c.type in FLOATS)
+        apart = "".join(
+            f", signbit({place(n)})" if column.type in FLOATS else f", {place(n)}::VARCHAR"
+            for n, column in enumerate(columns)
+            if column.is_loose
+        )
         name, _ = self.table(
             f"SELECT {listed}, sum(weight)::BIGINT AS weight FROM ({weighted(delta, columns)}) "
-            f"GROUP BY {listed}{signs} HAVING sum(weight) <> 0"
+            f"GROUP BY {listed}{apart} HAVING sum(weight) <> 0"
         )
         ((added, removed, most),) = self.session.rows(
             "SELECT sum(greatest(weight, 0)), sum(greatest(-weight, 0)), max(abs(weight)) "

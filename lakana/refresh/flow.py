@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from lakana import names
 from lakana.refresh import costs
 from lakana.refresh.changes import Column, Delta, Net, Scratch, places
 from lakana.refresh.inputs import Sides
@@ -10,14 +11,13 @@ from lakana.refresh.partial_results import Held
 from lakana.refresh.relations import Input, Keyed, Relation, Stateless
 from lakana.refresh.stored import Located, StoredRows
 from lakana.sql import quoting
-from lakana.sql.tokens import fold
 
 
 @dataclass
 class Flow:
     scratch: Scratch
     inputs: Mapping[str, Sides]
-    mentions: set[str] | None
+    mentions: frozenset[str] | None
     """See `Planner.mentions`."""
     stored: Mapping[Relation, StoredRows] = field(default_factory=dict)
     """A keyed step that is not here has its old rows computed again, as a check's are."""
@@ -122,4 +122,5 @@ class Flow:
         """Where many rows are compared, only the columns that the query may read."""
         if self.mentions is None or self.inputs[table.key].changed <= 2 * costs.MANY_ROWS:
             return list(table.columns)
-        return [c for c in table.columns if fold(c.name) in self.mentions] or [table.columns[0]]
+        used = [column for column in table.columns if names.key(column.name) in self.mentions]
+        return used or [table.columns[0]]

@@ -24,6 +24,9 @@ from lakana.tables.entries import Basis, InputVersion, TableVersion
 from lakana.tables.scan import Scan, scan_of
 from lakana.write.changed_rows import ChangedVersion
 
+_RULES_VERSION = 2
+"""Raise it when a rule stores other partial results, or no longer gives the same rows."""
+
 
 @dataclass(frozen=True)
 class Sides:
@@ -65,7 +68,8 @@ class Inputs:
     def basis(self, logic: object) -> Basis:
         caller = self.reader.scope.caller
         policies = _hash(self._policies, caller.groups) if self._policies else ""
-        return Basis(_hash(logic, duckdb.__version__), caller.name, self._versions, policies)
+        made_by = _hash(logic, duckdb.__version__, _RULES_VERSION)
+        return Basis(made_by, caller.name, self._versions, policies)
 
     def planner(self, session: Session) -> Planner:
         def find(name: str) -> Text | str:
@@ -77,7 +81,7 @@ class Inputs:
     def changes_since(self, before: Basis, now: Basis) -> dict[str, FileChanges]:
         """By key, the changes of the tables that have any."""
         if before.logic != now.logic:
-            raise Rebuild("the query, its settings or the version of DuckDB changed")
+            raise Rebuild("the query, its settings or the engine's version changed")
         if before.principal != now.principal:
             raise Rebuild("the table was last built by another principal")
         if before.policies != now.policies:
@@ -123,8 +127,10 @@ class Inputs:
             self.views[key].require_repeatable()
             self._versions[key] = InputVersion("", None, _hash(entry.view.query.text))
         else:
-            self.tables[key] = found
-            self._versions[key] = InputVersion(entry.id, entry.snapshot_id, _shape(_scan(found)))
+            self.tables[key], scan = found, _scan(found)
+            self._versions[key] = InputVersion(
+                entry.id, entry.snapshot_id, _shape(scan), _rows(scan)
+            )
 
     def _changes(self, key: str, before: InputVersion | None) -> FileChanges | None:
         found, now = self.tables[key], self._versions[key]
@@ -134,6 +140,7 @@ class Inputs:
         if before.shape != now.shape:
             raise Rebuild(f"the schema of {entry.name} changed")
         if before.snapshot_id in (entry.snapshot_id, entry.compacted_from or entry.snapshot_id):
+            _require_as_read(entry.name, before, scan)
             return None
         table = metadata.read(entry.metadata_location or "")
         is_staged = not table.snapshot(entry.snapshot_id)
@@ -143,6 +150,7 @@ class Inputs:
             raise Rebuild(changes.reason)
         if _shape(changes.added) != now.shape:
             raise Rebuild(f"the schema of {entry.name} changed")
+        _require_as_read(entry.name, before, self._at(found, before.snapshot_id))
         if not is_staged:
             return changes
         published = self._at(found, until)
@@ -178,6 +186,15 @@ class Inputs:
 def _scan(found: TableVersion) -> Scan:
     assert found.scan is not None
     return found.scan
+
+
+def _rows(scan: Scan) -> int | None:
+    return None if scan.deletes else costs.rows_in(scan.files)
+
+
+def _require_as_read(name: str, before: InputVersion, published: Scan) -> None:
+    if before.rows is not None and before.rows != _rows(published):
+        raise Rebuild(f"{name} gained rows between its last reading and its publication")
 
 
 def _difference(before: Scan, after: Scan) -> FileChanges:

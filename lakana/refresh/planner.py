@@ -14,9 +14,11 @@ from lakana.refresh import syntax
 from lakana.refresh.changes import Column, Rebuild, empty
 from lakana.refresh.relations import Input, Relation
 from lakana.sql import functions
+from lakana.sql.columns import mentioned_in
 from lakana.sql.query import Query
 from lakana.sql.tokens import Tokens, fold
 from lakana.sql.tree import NOWHERE, Node, tree
+from lakana.sql.walking import walk
 
 Rule = Callable[["Planner", Node], Relation | None]
 """The relation for a query node, or None if the node is not of its kind."""
@@ -61,7 +63,7 @@ class Text:
         return tree(Tokens(self.query.text, self.query.first_line))
 
     def place(self, node: object) -> str:
-        found = (each.get("query_location", NOWHERE) for each in syntax.walk(node))
+        found = (each.get("query_location", NOWHERE) for each in walk(node))
         offset = next((at for at in found if at != NOWHERE), 0)
         line = self.query.first_line + self.query.text.encode().count(b"\n", 0, offset)
         return f"line {line} of {self.origin}"
@@ -72,7 +74,7 @@ class Text:
         travels = any(use.at for use in query.tables)
         if not (query.volatile or query.files or travels):
             return
-        for node in syntax.walk(self.tree(), into_subqueries=True):
+        for node in walk(self.tree(), into_subqueries=True):
             name = syntax.function_of(node) or syntax.bare_name(node)
             if name in functions.VOLATILE or name in functions.FILE_READERS:
                 raise Rebuild(f"{self.place(node)} calls {name}()")
@@ -93,8 +95,8 @@ class Planner:
     slots: dict[str, Relation] = field(default_factory=dict)
     steps: list[tuple[str, str]] = field(default_factory=list)
     """For `table explain`: a place in the query, and how a change gets through it."""
-    mentions: set[str] | None = field(default_factory=set)
-    """Every name that may be that of a column in use. None if one may be used unnamed."""
+    mentions: frozenset[str] | None = frozenset()
+    """The key of every name that may be a column in use. None if one may be used unnamed."""
     _named: dict[str, Relation] = field(default_factory=dict)
     _texts: list[Text] = field(default_factory=list)
     _numbers: Iterator[int] = field(default_factory=itertools.count)
@@ -103,7 +105,7 @@ class Planner:
         with self._within(text):
             root = text.tree()
             self._require_known(root)
-            found = _mentions(root)
+            found = mentioned_in(root)
             self.mentions = (
                 None if found is None or self.mentions is None else found | self.mentions
             )
@@ -158,7 +160,7 @@ class Planner:
 
     def _require_known(self, root: Node) -> None:
         """Parts of the tree are run as DuckDB prints them, so its print must mean the same."""
-        for node in syntax.walk(root, into_subqueries=True):
+        for node in walk(root, into_subqueries=True):
             kind = node.get("class", "CONSTANT")
             if kind not in _EXPRESSIONS or node.get("type") in ("PIVOT", "RECURSIVE_CTE_NODE"):
                 raise self.refusal(node, _described(node))
@@ -183,7 +185,7 @@ class Planner:
             return node | {"children": [self._with_slots(c, scope) for c in node["children"]]}
         tables = {
             tuple(map(fold, ref["qualified_name"]["path"]))
-            for ref in syntax.walk(node.get("from_table"))
+            for ref in walk(node.get("from_table"))
             if ref.get("type") == "BASE_TABLE" and "schema_name" in ref and "alias" not in ref
         }
 
@@ -243,26 +245,6 @@ class Planner:
                 else Input(self.bind(found, {}), (), key)
             )
         return self._named[key]
-
-
-def _mentions(root: Node) -> set[str] | None:
-    columns, tables, others = set[str](), set[str](), set[str]()
-    for node in syntax.walk(root, into_subqueries=True):
-        is_table = node.get("type") == "BASE_TABLE"
-        if (
-            node.get("class") in ("STAR", "POSITIONAL_REFERENCE")
-            or node.get("ref_type") == "NATURAL"
-            or (is_table and "column_name_alias" in node)
-        ):
-            return None
-        if is_table:
-            tables.add(fold(node.get("alias") or node["table_name"]))
-        elif "function_name" in node:  # as in `name.trim()`
-            columns.update(map(fold, node["qualified_name"]["path"][-2:-1]))
-            others.update(map(fold, node["qualified_name"]["path"]))
-        columns.update(map(fold, node.get("column_names", ())[-1:]))
-        others.update(map(fold, (*node.get("column_names", ()), *node.get("using_columns", ()))))
-    return None if columns & tables else others  # a table's name alone is its whole row
 
 
 def _meaning(root: Node) -> object:

@@ -153,7 +153,7 @@ class _Refresher:
             raise Rebuild("its last build kept no record of its inputs")
         return entry.provenance.basis, existing
 
-    def _planned(self) -> tuple[Relation, set[str] | None]:
+    def _planned(self) -> tuple[Relation, frozenset[str] | None]:
         session, inputs = self.batch.session, self.inputs
         planner = inputs.planner(session)
         root = planner.plan(inputs.text)

@@ -1,7 +1,7 @@
 """DuckDB's parse trees, as the rules search and rewrite them, and their way back to SQL."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -10,6 +10,7 @@ from lakana.sql import functions, quoting
 from lakana.sql.constants import evaluate
 from lakana.sql.tokens import Tokens, fold
 from lakana.sql.tree import Node, tree
+from lakana.sql.walking import walk
 
 SLOT = "lakana_slot_"
 """With a number, a name that stands in a template for a relation or a condition."""
@@ -20,18 +21,6 @@ TRUE: Node = {
 }
 STAR: Node = {"class": "STAR", "type": "STAR", "columns": False}
 _PLACES = ("query_location", "query_location_length")
-
-
-def walk(root: Any, *, into_subqueries: bool = False) -> Iterator[Node]:
-    """Each node under `root`, parents first and in the order of the text."""
-    stack = [root]
-    while stack:
-        node = stack.pop()
-        if type(node) is list:
-            stack += reversed(node)
-        elif type(node) is dict:
-            yield node
-            stack += (v for k, v in reversed(node.items()) if into_subqueries or k != "subquery")
 
 
 def rewritten(root: Any, rewrite: Callable[[Node], Node | None]) -> Any:

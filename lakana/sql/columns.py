@@ -14,10 +14,12 @@ _READING_UNNAMED = ("STAR", "POSITIONAL_REFERENCE", "NATURAL", "PIVOT", "SHOW_RE
 
 def mentioned(query: Query) -> frozenset[str] | None:
     """Keys of names, among which is every column that it reads. None if it may read any."""
-    if query.form is not Form.SELECT:
-        return None
+    return mentioned_in(tree(Tokens(query.text))) if query.form is Form.SELECT else None
+
+
+def mentioned_in(root: Node) -> frozenset[str] | None:
     words, rows, values = set[str](), set[str](), set[str]()
-    for node in _parts(tree(Tokens(query.text))):
+    for node in _parts(root):
         if isinstance(node, str):
             words.add(names.key(node))
             continue

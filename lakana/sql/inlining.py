@@ -7,13 +7,13 @@ needs to know of macros. A body takes one line, so the lines of the query around
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from lakana.sql import functions, macros, quoting
+from lakana.sql import macros, quoting
 from lakana.sql.macros import Macro
 from lakana.sql.query import QueryRefused, Span
 from lakana.sql.tokens import Tokens, fold
 from lakana.sql.tree import NOWHERE, Node, tree
+from lakana.sql.walking import with_lambda_names
 
 _MOST_CALLS, _DEEPEST = 10_000, 50
 _CONSTANT = re.compile(r"\(*(?:-?[\d.]+|'(?:[^']|'')*'|\$\w+|null|true|false)\)*", re.IGNORECASE)
@@ -39,25 +39,11 @@ class Text:
             yield index, macros.name_at(self.tokens, index) or ""
 
     def _walk(self, root: Node) -> None:
-        tokens, lambdas, declared = self.tokens, set[int](), set[str]()
-        pending: list[tuple[Any, frozenset[str]]] = [(root, frozenset())]
-        while pending:
-            node, bound = pending.pop()
-            if type(node) is list:
-                pending += [(item, bound) for item in node]
-            if type(node) is not dict:
-                continue
-            if fold(node.get("function_name", "")) in functions.TAKE_LAMBDAS:
-                lambdas |= {id(each["expression"]) for each in node.get("arguments", ())[-2:]}
-            if node.get("class") == "LAMBDA" and (
-                id(node) in lambdas or node["syntax_type"] != "SINGLE_ARROW"
-            ):
-                heads = [each["expression"] for each in node["lhs"].get("arguments", ())]
-                bound |= {fold(h.get("column_names", [""])[0]) for h in heads or [node["lhs"]]}
-                declared |= bound
+        tokens, declared = self.tokens, set[str]()
+        for node, bound in with_lambda_names(root):
+            declared |= bound
             if node.get("query_location", NOWHERE) != NOWHERE:
                 self._note(node, tokens.at(node["query_location"]), bound)
-            pending += [(value, bound) for value in node.values()]
         for index, word in enumerate(tokens.words):  # the tree has no place for a declaration
             while (
                 word in ("lambda", "for")

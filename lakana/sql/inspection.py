@@ -19,6 +19,7 @@ from lakana.sql.query import (
 )
 from lakana.sql.tokens import Tokens, fold
 from lakana.sql.tree import NOWHERE, READ_ONLY, Node
+from lakana.sql.walking import walk
 
 Scope = frozenset[tuple[str, ...]]
 """The folded names that mean a CTE."""
@@ -297,16 +298,11 @@ def _string(node: Node) -> str | None:
 
 
 def _is_constant(root: Node) -> bool:
-    stack: list[Any] = [root]
-    while stack:
-        node = stack.pop()
-        if type(node) is list:
-            stack += node
-        elif type(node) is dict:
-            if node.get("class") in ("SUBQUERY", "STAR", "WINDOW") or (
-                "column_names" in node
-                and fold(".".join(node["column_names"])) not in functions.CLOCK_WORDS
-            ):
-                return False
-            stack += node.values()
-    return True
+    return not any(
+        node.get("class") in ("SUBQUERY", "STAR", "WINDOW")
+        or (
+            "column_names" in node
+            and fold(".".join(node["column_names"])) not in functions.CLOCK_WORDS
+        )
+        for node in walk(root)
+    )

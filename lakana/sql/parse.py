@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lakana.sql import functions, parameters
 from lakana.sql.inspection import Inspection
 from lakana.sql.query import Expression, Form, Parameter, Query, QueryRefused, QueryTooLarge
 from lakana.sql.tokens import CLOSING, Tokens, fold
 from lakana.sql.tree import Node, is_short, serialize, tree
+from lakana.sql.walking import name_read, with_lambda_names
 
 __all__ = [
     "Analysis",
@@ -181,32 +182,11 @@ def _after_explain(tokens: Tokens) -> int:
 def _columns(tokens: Tokens, select_list: list[Node]) -> tuple[str, ...]:
     """The columns of an expression, which is refused unless it is scalar."""
     columns: dict[str, str] = {}
-    pending: list[tuple[Any, frozenset[str]]] = [(select_list, functions.CLOCK_WORDS)]
-    lambdas = set()
-    while pending:
-        node, bound = pending.pop()
-        if type(node) is list:
-            pending += [(item, bound) for item in reversed(node)]
-        if type(node) is not dict:
-            continue
+    for node, bound in with_lambda_names(select_list):
         function = fold(node.get("function_name", ""))
         what = "unnest" if function in ("unnest", "unlist") else None
         if what := what or _NOT_SCALAR.get(node.get("class", "")):
             raise tokens.refusal(0, f"An expression cannot have {what}. Use the row's own columns.")
-        # Anywhere else, `a -> b` reads from JSON.
-        if function in functions.TAKE_LAMBDAS:
-            lambdas |= {id(argument["expression"]) for argument in node.get("arguments", ())[-2:]}
-        if node.get("class") == "LAMBDA" and (
-            id(node) in lambdas or node["syntax_type"] != "SINGLE_ARROW"
-        ):
-            heads = [argument["expression"] for argument in node["lhs"].get("arguments", ())]
-            names = {fold(head.get("column_names", [""])[0]) for head in heads or [node["lhs"]]}
-            pending.append((node["expr"], bound | names))
-            continue
-        path = node.get("column_names", ())
-        if function and node.get("schema") not in (None, "main"):
-            path = node["qualified_name"]["path"]
-        if path and fold(path[0]) not in bound:
-            columns.setdefault(fold(path[0]), path[0])
-        pending += [(value, bound) for value in reversed(node.values())]
+        if (name := name_read(node)) and fold(name) not in bound | functions.CLOCK_WORDS:
+            columns.setdefault(fold(name), name)
     return tuple(columns.values())

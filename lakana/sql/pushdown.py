@@ -12,6 +12,7 @@ from lakana.sql.filters import filters
 from lakana.sql.query import Comparison, Query, QueryRefused
 from lakana.sql.tokens import Tokens, fold
 from lakana.sql.tree import Node, tree
+from lakana.sql.walking import walk
 
 _STAND_IN = {"class": "CONSTANT", "literal": {"kind": "STRING"}}
 
@@ -20,7 +21,7 @@ def narrowed(query: Query, wanted: Comparison) -> Query:
     """The query, for a reader that keeps only the rows of its result that meet `wanted`."""
     try:
         root = tree(Tokens(query.text))
-        nodes = list(_nodes(root))
+        nodes = list(walk(root, into_subqueries=True))
     except (QueryRefused, RecursionError):
         return query
     uses = Counter(_name(node) for node in nodes if node.get("type") == "BASE_TABLE")
@@ -52,7 +53,7 @@ def _origins(
     where = {"type": "COMPARE_EQUAL", "class": "COMPARISON", "right": _STAND_IN}
     where["left"] = {"class": "COLUMN_REF", "column_names": path}
     reached = filters(select | {"where_clause": where})
-    for table in _nodes(source):
+    for table in walk(source):
         if not reached.get(id(table)) or (name := _name(table)) not in single:
             continue
         if name not in ctes:
@@ -73,7 +74,7 @@ def _treats_rows_apart(select: Node) -> bool:
             and "distinct_on_targets" not in each
             for each in select.get("modifiers", ())
         )
-        and all(node.get("class") != "WINDOW" for node in _nodes(select["select_list"]))
+        and all(node.get("class") != "WINDOW" for node in walk(select["select_list"]))
     )
 
 
@@ -97,11 +98,3 @@ def _source(select: Node, column: str) -> list[str] | None:
 
 def _name(table: Node) -> str:
     return fold(".".join(table.get("qualified_name", {}).get("path", ())))
-
-
-def _nodes(value: object) -> Iterator[Node]:
-    if isinstance(value, dict):
-        yield value
-    if isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _nodes(each)

@@ -35,6 +35,8 @@ class InputVersion(Stored, frozen=True, array_like=True):
     snapshot_id: int | None
     shape: str
     """A hash of its columns, or of the view's query."""
+    rows: int | None = None
+    """A snapshot that was read while staged may be published on top of someone else's rows."""
 
 
 class Basis(Stored, frozen=True):

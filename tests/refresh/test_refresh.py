@@ -2,6 +2,8 @@
 
 import json
 import re
+import threading
+import time
 from pathlib import Path
 
 import duckdb
@@ -94,6 +96,9 @@ IN_FULL = {
     "PIVOT raw.t ON k IN (0, 1) USING sum(v) GROUP BY k": "PIVOT",
     "SELECT epoch(max(to_days(v::INT))) AS s FROM raw.t GROUP BY k": "cannot be stored",
     "SELECT k, struct_pack(k, n := count(*))::VARCHAR AS s FROM raw.t GROUP BY k": "struct_pack",
+    "SELECT k FROM raw.t ORDER BY unnest([1, 2])": "an UNNEST in its ORDER BY",
+    "SELECT -k AS k, [x + k FOR x IN list(id)] AS l FROM raw.t GROUP BY t.k": "two meanings",
+    "SELECT round(t.v / 99 - 0.2)::TEXT FROM raw.t GROUP BY round(v / 99 - 0.2)": "not spelled",
     "SELECT count(*) > 0 AS any_ FROM system.tables, raw.t": "the system table",
 }
 UNUSUAL = [
@@ -109,6 +114,8 @@ UNUSUAL = [
     "SELECT id, id % 3 AS m, max(v) OVER (PARTITION BY m) AS top FROM raw.t WHERE m > 0",
     "SELECT id, n FROM raw.t NATURAL LEFT JOIN (SELECT k, count(*) AS n FROM raw.t GROUP BY k)",
     "SELECT id FROM raw.t WHERE id > (SELECT count(*) FROM range(3))",
+    "SELECT k, [x + k FOR x IN list(v ORDER BY v)] AS l FROM raw.t GROUP BY k",
+    "SELECT CASE WHEN k > 1 THEN [k + 1] END AS l, k::TEXT AS t, count(*) FROM raw.t GROUP BY k",
 ]
 
 
@@ -160,8 +167,8 @@ def test_whatever_else_decided_the_rows_means_a_full_rebuild_with_that_reason(sh
         client.maintenance.run(None, f"raw.{name}", keep_days=0, keep_last=1, older_than_hours=0)
     run = shop.build()
     assert {task.asset[2:]: task.refresh_reason for task in run.tasks} == {
-        "edited": "the query, its settings or the version of DuckDB changed",
-        "varied": "the query, its settings or the version of DuckDB changed",
+        "edited": "the query, its settings or the engine's version changed",
+        "varied": "the query, its settings or the engine's version changed",
         "commented": "raw.t changed",
         "documented": "raw.t changed",
         "by_hand": "the table was written by hand or restored",
@@ -250,6 +257,62 @@ def test_rows_that_tie_or_round_never_leave_a_stale_result(shop, client):
         client.tables.append(None, "raw.f", pa.table({"id": [9], "k": [1], "x": [float("nan")]}))
         shop.run("--select", "s.each")
         assert shop.rows("SELECT n FROM s.each WHERE isnan(x)") == [(count,)]
+
+
+def test_values_that_are_equal_but_not_the_same_and_names_with_two_meanings(shop, client):
+    queries = [
+        "SELECT ltrim(r, '-') AS r, n FROM (SELECT round(x)::TEXT AS r, count(*) AS n "
+        "FROM (SELECT v / 99 - 0.2 AS x FROM raw.t) GROUP BY round(x))",
+        "SELECT id, DATE '2026-01-01' + wait AS due FROM raw.t "
+        "LEFT JOIN (SELECT k, to_months(m) + to_days(d) AS wait FROM raw.u) USING (k)",
+        "SELECT [zero] AS zeros FROM raw.u",
+        "SELECT [x + 1 FOR x IN [1]] AS two, count(*) AS n FROM raw.u WHERE m > 0 GROUP BY ALL",
+        "SELECT id FROM raw.t WHERE EXISTS (SELECT m + 2 AS v FROM raw.u WHERE v = t.k GROUP BY 1)",
+    ]
+
+    def load(months, days, zero):
+        rows = {"k": [1], "m": [months], "d": [days], "zero": [zero]}
+        client.tables.replace(None, "raw.u", pa.table(rows))
+
+    for number, sql in enumerate(queries):
+        shop.asset(f"s.t{number}", sql)
+    load(1, 0, 0.0)
+    shop.build()
+    load(0, 30, -0.0)
+    grow(client)
+    run = shop.run("--verify-refresh")
+    assert {outcome(run, task.asset)[0] for task in run.tasks} == {"incremental"}
+
+
+@pytest.mark.slow
+def test_rows_appended_to_an_input_that_an_atomic_run_had_staged_are_not_missed(shop, client):
+    """A second attempt does not start again for appends. Its rows are published on top of them."""
+    function = f"""
+import os, time, lakana, pyarrow as pa
+
+@lakana.asset(materialize="incremental", unique_key="id", retries=1)
+def merged():
+    if not os.path.exists({str(shop.path / "tried")!r}):
+        os.mkdir({str(shop.path / "tried")!r})
+        raise OSError("once")
+    os.mkdir({str(turn := shop.path / "turn")!r})
+    while os.path.exists({str(turn)!r}):
+        time.sleep(0.01)
+    return pa.table({{"id": [1]}})
+"""
+
+    def append():
+        while not turn.exists():
+            time.sleep(0.01)
+        client.tables.append(None, "s.merged", pa.table({"id": [2]}))
+        turn.rmdir()
+
+    client.tables.append(None, "s.merged", pa.table({"id": [0]}))
+    shop.file("assets/s/merged.py", function).asset("s.copy", "FROM s.merged")
+    threading.Thread(target=append, daemon=True).start()
+    assert outcome(shop.build("--atomic"), "s.merged") == (None, None)
+    assert "gained rows" in outcome(shop.run("--select", "s.copy"), "s.copy")[1]
+    assert sorted(shop.rows("FROM s.copy")) == [(0,), (1,), (2,)]
 
 
 def test_verify_refresh_fails_a_table_that_differs_from_a_full_build(shop, client):

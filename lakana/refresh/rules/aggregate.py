@@ -1,7 +1,7 @@
 """GROUP BY and HAVING in three steps: the rows to group, their `Groups`, and what is made of those.
 
-Whatever the last step needs outside an aggregate joins the key. The query binds only if the
-written key decides it, so the groups stay the same.
+The last step works on the written key. What it needs that is spelled otherwise, such as `t.k` for
+`k`, joins the key. The query binds only if the written key decides that, so no group splits.
 """
 
 from dataclasses import dataclass, field
@@ -15,6 +15,7 @@ from lakana.refresh.relations import Relation
 from lakana.refresh.rules.order_by import require_unordered
 from lakana.sql import functions
 from lakana.sql.tree import Node
+from lakana.sql.walking import walk
 
 _MERGES = {
     **dict.fromkeys(("count", "count_star"), Merge.COUNT),
@@ -23,7 +24,7 @@ _MERGES = {
     **dict.fromkeys(("max", "bool_or"), Merge.MAX),
 }
 _AVERAGE = "CAST({} AS DOUBLE) / nullif({}, 0)"
-"""As DuckDB works it out itself, so that the last digit agrees."""
+"""As DuckDB itself works it out in most plans, so that the last digit agrees."""
 
 
 def aggregate(planner: Planner, node: Node) -> Relation | None:
@@ -42,9 +43,13 @@ def aggregate(planner: Planner, node: Node) -> Relation | None:
     qualify = split.over_groups(resolver.inlined(node.get("qualify")))
     if len(items) != len(wanted) or syntax.unnests(split.keys) or not (split.keys or split.calls):
         raise planner.refusal(node, "an UNNEST or a constant as its grouping")
-    if len(split.keys) > count:
+    resolver.require_no_capture([items, having, qualify])
+    if more := split.keys[count:]:
         grouped = {"group_expressions": written, "group_sets": [list(range(len(written)))]}
-        planner.bind(syntax.render(syntax.select(split.keys, split.source) | grouped), node)
+        keys = planner.bind(syntax.render(syntax.select(split.keys, split.source) | grouped), node)
+        are_computed = any(each["class"] != "COLUMN_REF" for each in more)
+        if not count or (are_computed and any(key.is_loose for key in keys[:count])):
+            raise planner.refusal(more, "an expression that is not spelled as in its GROUP BY")
 
     groups = split.groups(node, resolver.inlined(node.get("where_clause")))
     named = [item | {"alias": column.name} for item, column in zip(items, wanted, strict=True)]
@@ -93,10 +98,19 @@ class _Split:
             return syntax.named_as(self._call(node), node)
         if "class" not in node or syntax.aggregates_in(node) or syntax.has(node, "WINDOW"):
             return node if "node" in node else None
-        is_lambda = node["class"] == "LAMBDA" and syntax.index_of(node, self.keys) is None
-        if is_lambda or not aliases.reads_columns(node):
+        if not aliases.reads_columns(node):
             return node
+        if syntax.index_of(node, self.keys) is None:
+            if node["class"] == "LAMBDA":
+                return node
+            if not aliases.reads_columns(syntax.rewritten(node, self._without_keys)):
+                return None
         return syntax.named_as(syntax.column(place(_interned(self.keys, node))), node)
+
+    def _without_keys(self, node: Node) -> Node | None:
+        if "node" in node or node.get("class") == "LAMBDA":
+            return node
+        return None if syntax.index_of(node, self.keys) is None else syntax.TRUE
 
     def _call(self, call: Node) -> Node:
         name = syntax.function_of(call)
@@ -170,7 +184,7 @@ def _require_plain(planner: Planner, node: Node) -> None:
     sets, count = node.get("group_sets", [[]]), len(node.get("group_expressions", ()))
     if len(sets) > 1 or len(sets[0]) != count:
         raise planner.refusal(node.get("group_expressions"), "ROLLUP, CUBE or GROUPING SETS")
-    for part in syntax.walk(syntax.without(node, "from_table", "where_clause")):
+    for part in walk(syntax.without(node, "from_table", "where_clause")):
         name = syntax.function_of(part)
         if part.get("class") in ("STAR", "POSITIONAL_REFERENCE"):
             raise planner.refusal(part, "a star or a position in a query that groups")

@@ -43,6 +43,8 @@ def order_by(planner: Planner, node: Node) -> Relation | None:
         return None
     if "select_list" in node and syntax.aggregates_in(orders) and not syntax.is_aggregated(node):
         raise planner.refusal(orders, "an aggregate in its ORDER BY alone")
+    if syntax.unnests(orders):
+        raise planner.refusal(orders, "an UNNEST in its ORDER BY")
     source = planner.relation(node | {"modifiers": others})
     terms = []
     for order in orders:

@@ -14,6 +14,7 @@ from lakana.refresh.planner import Planner
 from lakana.refresh.relations import Flow, Relation, Rows, Stateless
 from lakana.refresh.rules import joins, subqueries
 from lakana.sql.tree import Node
+from lakana.sql.walking import walk
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,4 +94,4 @@ def select(planner: Planner, node: Node) -> Relation | None:
 
 
 def slots_in(node: Node) -> list[str]:
-    return [slot for n in syntax.walk(node, into_subqueries=True) if (slot := syntax.slot_of(n))]
+    return [slot for n in walk(node, into_subqueries=True) if (slot := syntax.slot_of(n))]

@@ -8,6 +8,7 @@ from lakana.refresh.changes import Rebuild
 from lakana.refresh.planner import Planner
 from lakana.refresh.rules import joins
 from lakana.sql.tree import Node
+from lakana.sql.walking import walk
 
 _REPEATABLE = ("count", "count_star", "min", "max", "sum", "avg")
 
@@ -17,8 +18,8 @@ def redone(planner: Planner, node: Node, changed: str) -> dict[str, Node | Rebui
     found: dict[str, Node | Rebuild] = {}
     where = node.get("where_clause", {})
     conditions = where["children"] if where.get("type") == "CONJUNCTION_AND" else [where]
-    in_from = list(syntax.walk(node["from_table"]))
-    for subquery in (each for each in syntax.walk(node) if each.get("class") == "SUBQUERY"):
+    in_from = list(walk(node["from_table"]))
+    for subquery in (each for each in walk(node) if each.get("class") == "SUBQUERY"):
         inner, own = subquery["subquery"]["node"], {}
         _require_repeatable(planner, node, subquery)
         is_simple = subquery["subquery_type"] == "ANY" and not syntax.is_aggregated(inner)
@@ -29,7 +30,7 @@ def redone(planner: Planner, node: Node, changed: str) -> dict[str, Node | Rebui
                 test = _may_match(asked, is_condition) if is_simple else _finds_a_row(asked)
                 if not above:
                     own[ref["table_name"]] = syntax.filtered(node, test)
-        for each in syntax.walk(inner, into_subqueries=True):
+        for each in walk(inner, into_subqueries=True):
             if (slot := syntax.slot_of(each) or "") in own:
                 found[slot] = own[slot]
                 planner.note(subquery, "a subquery: rows whose answer may have changed are redone")
@@ -44,7 +45,7 @@ def redone(planner: Planner, node: Node, changed: str) -> dict[str, Node | Rebui
 
 def require_no_sums(planner: Planner, node: Node) -> None:
     """For a SELECT that gives floating-point numbers, which a second sum may round otherwise."""
-    for each in syntax.walk(node["select_list"], into_subqueries=True):
+    for each in walk(node["select_list"], into_subqueries=True):
         if syntax.function_of(each) in ("sum", "avg"):
             raise planner.refusal(each, "a floating-point sum in a correlated subquery")
 
@@ -59,7 +60,15 @@ def _may_match(asked: Node, is_condition: bool) -> Node:
 def _finds_a_row(asked: Node) -> Node:
     inner = asked["subquery"]["node"]
     if syntax.is_aggregated(inner):
-        inner = syntax.select([syntax.TRUE], inner["from_table"], inner["where_clause"])
+        named = [  # its WHERE may use them
+            item
+            for item in inner["select_list"]
+            if "alias" in item
+            and not (
+                syntax.aggregates_in(item) or syntax.unnests(item) or syntax.has(item, "WINDOW")
+            )
+        ]
+        inner = syntax.select([syntax.TRUE, *named], inner["from_table"], inner["where_clause"])
     return syntax.without(asked, "alias", "child") | {
         "subquery_type": "EXISTS",
         "comparison_type": "INVALID",
@@ -69,7 +78,7 @@ def _finds_a_row(asked: Node) -> Node:
 
 def _require_repeatable(planner: Planner, node: Node, subquery: Node) -> None:
     """A correlated subquery is computed again, so its rows must decide its answer."""
-    for each in syntax.walk(subquery["subquery"], into_subqueries=True):
+    for each in walk(subquery["subquery"], into_subqueries=True):
         if "cte_map" not in each:
             continue
         if (

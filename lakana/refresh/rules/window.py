@@ -10,6 +10,7 @@ from lakana.refresh.relations import Flow, Keyed, Relation, Rows
 from lakana.refresh.rules.order_by import require_unordered
 from lakana.refresh.rules.select import slots_in
 from lakana.sql.tree import Node
+from lakana.sql.walking import walk
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,7 @@ class Partitions(Keyed):
 
 def window(planner: Planner, node: Node) -> Relation | None:
     late = [node.get("select_list"), node.get("qualify")]
-    windows = [each for each in syntax.walk(late) if each.get("class") == "WINDOW"]
+    windows = [each for each in walk(late) if each.get("class") == "WINDOW"]
     if not windows:
         return None
     if subquery := syntax.has(late, "SUBQUERY"):
