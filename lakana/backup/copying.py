@@ -15,7 +15,7 @@ from lakana import storage
 from lakana.backup.relocation import Relocation
 from lakana.errors import Conflict, ValidationError
 from lakana.history import jobs
-from lakana.history.deployments import DEPLOYMENTS
+from lakana.history.deployments import DEPLOYMENTS, Deployment
 from lakana.history.fold import LEFT_OVER, OLDEST_READ
 from lakana.history.notifications import NOTIFICATIONS
 from lakana.history.runs import RUNS
@@ -167,11 +167,14 @@ def _at_rest(state: State) -> State:
         change.delete(HOLDS, key)
     for key, deployment in state.items(DEPLOYMENTS):
         change.put(DEPLOYMENTS, key, replace(deployment, mirror=None, mirror_catalog=None))
-        for job in deployment.jobs:
-            if job.schedule:
-                entry = jobs.entry(state, deployment.repository, job.name)
-                jobs.put(change, deployment.repository, job.name, replace(entry, paused=True))
+        for name in _self_starting(deployment):
+            entry = jobs.entry(state, deployment.repository, name)
+            jobs.put(change, deployment.repository, name, replace(entry, paused=True))
     return _after(change)
+
+
+def _self_starting(deployment: Deployment) -> list[str]:
+    return [job.name for job in deployment.jobs if job.schedule or job.when_changed]
 
 
 def _after(change: Transaction) -> State:
@@ -220,11 +223,10 @@ def _result(
     target: Lake, taken: _Taken, relocation: Relocation, written: Mapping[str, int], deleted: int
 ) -> LakeCopy:
     paused = (
-        f"{job.name} of {deployment.repository} in {entry.name}"
+        f"{name} of {deployment.repository} in {entry.name}"
         for entry in taken.lake.all(ENVIRONMENTS)
         for deployment in taken.environments[entry.id].all(DEPLOYMENTS)
-        for job in deployment.jobs
-        if job.schedule
+        for name in _self_starting(deployment)
     )
     counts = len(relocation.needed), len(written), sum(written.values()), deleted
     return LakeCopy(target.root, *counts, tuple(paused))

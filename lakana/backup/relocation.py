@@ -65,7 +65,6 @@ class Relocation:
             for snapshot in table.snapshots:
                 self._manifest_list(snapshot.manifest_list)
                 self.files(extra_files(table, snapshot))
-                self.files(v for key, v in snapshot.state.items() if key.endswith(STATE_FILE))
             table = replace(
                 table,
                 location=self._uri(table.location),

@@ -22,7 +22,7 @@ from lakana.lake.state import Entry, State
 from lakana.results.maintenance import FileFault, FileProblem, Verification
 from lakana.storage import patience
 from lakana.storage.scratch import Scratch
-from lakana.tables import artifacts, manifests, metadata
+from lakana.tables import artifacts, checksums, manifests, metadata
 from lakana.tables.entries import TABLES, ArtifactVersion
 from lakana.tables.extra_files import extra_files
 from lakana.tables.manifests import DataFile, ManifestFile
@@ -91,10 +91,8 @@ class _Walk:
         leaves: dict[str, Callable[[str], object]] = {}
         for snapshot in table.snapshots if table else ():
             assert table
-            leaves |= dict.fromkeys(map(self._own, extra_files(table, snapshot)), _check_parquet)
-            for key, value in snapshot.state.items():
-                if key.endswith(metadata.STATE_FILE):
-                    leaves[self._own(value)] = _check_state
+            for path in map(self._own, extra_files(table, snapshot)):
+                leaves[path] = _check_parquet if path.endswith(".parquet") else _check_state
             listed = self._attempt(self._own(snapshot.manifest_list), user, manifests.read_list)
             for manifest in listed or ():
                 files = self._attempt(
@@ -189,6 +187,8 @@ def _check_parquet(location: str, size_and_rows: tuple[int, int] | None = None) 
     import pyarrow.parquet as pq
 
     with _on_disk(location) as file:
+        if checksums.is_changed(location, file):
+            raise ValueError
         try:
             with pq.ParquetFile(file, page_checksum_verification=True) as parquet:
                 rows = sum(map(len, parquet.iter_batches()))

@@ -13,7 +13,7 @@ from lakana.engines.duck import Session
 from lakana.engines.plan import Plan
 from lakana.sql import quoting
 from lakana.storage.folder import explained, make_folder
-from lakana.tables import partitioning, schema, sorting, statistics
+from lakana.tables import checksums, partitioning, schema, sorting, statistics
 from lakana.tables.manifests import DataFile
 from lakana.tables.metadata import UNSORTED, PartitionField, PartitionSpec, SortOrder
 from lakana.tables.schema import Field, Schema
@@ -62,7 +62,8 @@ def write_files(
         for number, (draft, rows, size, _, leaves, *_) in enumerate(written):
             if not rows:
                 continue
-            path = f"{table_location}/data/{prefix}-{number}.parquet"
+            with explained(draft):
+                path = f"{table_location}/data/{prefix}-{number}{checksums.ending(draft)}"
             file = statistics.data_file(path, rows, size, columns, leaves)
             partition = partition_of(session, draft, sources)
             file = replace(file, sort_order_id=order.order_id) if sort_keys else file

@@ -1,15 +1,18 @@
 """`lake copy`, `lake adopt` and `lake verify`."""
 
+import contextlib
 import itertools
+import os
 import shutil
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import lakana
 from lakana import storage
-from lakana.errors import PermissionDenied
+from lakana.errors import Conflict, PermissionDenied
 from lakana.history.events import Event
 from lakana.storage.folder import FolderStore
 from lakana.write import manual_writes
@@ -21,13 +24,28 @@ from tests.maintenance.test_maintenance import (
     files,
     ids,
 )
+from tests.support import seaweed
 from tests.support.faulty_store import Crash, FaultyStore
 from tests.support.outside import outside_rows
 from tests.support.project import tuples
 from tests.support.python_assets import python, succeeded
+from tests.support.serving import token_for
 from tests.support.traces import traces
 
-TABLES = ("raw.events", "raw.deleted", "s.sums", "s.daily")
+TABLES = ("raw.events", "raw.deleted", "raw.loaded", "s.sums", "s.daily", "s.past")
+HISTORY = {"materialize": "history", "unique_key": ["k"]}
+
+
+@pytest.fixture
+def bucket(request, tmp_path, monkeypatch):
+    """On SeaweedFS if WEED names its program, and else on moto."""
+    with contextlib.ExitStack() as stack:
+        if program := os.environ.get("WEED"):
+            found = stack.enter_context(seaweed.running(program, tmp_path / "seaweed"))
+            monkeypatch.setenv("AWS_ENDPOINT_URL", found.endpoint)
+            yield found
+        else:
+            yield request.getfixturevalue("s3")
 
 
 def story(client):
@@ -44,7 +62,7 @@ def story(client):
             )
             assert sorted(outside_rows(location, snapshot_id=each.snapshot_id)) == rows
             found[environment, each.snapshot_id] = rows
-    for name in ("check_results", "audit_events", "lake_audit_events", "windows"):
+    for name in ("check_results", "audit_events", "lake_audit_events", "windows", "loaded_files"):
         found[name] = tuples(client.sql(f"FROM system.{name} ORDER BY ALL"))
     return found
 
@@ -69,7 +87,11 @@ def furnish(project, client):
     window = {"column": "day", "every": "year", "start": "2025-01-01"}
     project.asset("s.daily", "SELECT $start_date AS day", materialize="incremental", window=window)
     project.check("s.sums/positive", "FROM s.sums WHERE mean < 0")
-    project.config(jobs={"nightly": {"select": ["*"], "schedule": {"cron": "@daily"}}})
+    project.asset("s.past", "SELECT 1 AS k, max(id) AS id FROM raw.events", **HISTORY)
+    project.file("assets/raw/loaded.yaml", "load: {from: landing}\n")
+    nightly = {"select": ["*"], "schedule": {"cron": "@daily"}}
+    eager = {"select": ["s.sums"], "when": {"changed": ["raw.events"]}}
+    project.config(jobs={"nightly": nightly, "eager": eager}, sources=["landing"])
     python(
         project,
         "ml.model",
@@ -78,16 +100,16 @@ def furnish(project, client):
     )
     for value in (1, 2):
         append(client, value, name="raw.events")
-        succeeded(project.build())
+        succeeded(project.file(f"landing/{value}.csv", f"id\n{value}\n").build())
     client.environments.create("trial", source="dev")
     append(client, 3, name="raw.events", environment="trial")
 
 
 def test_a_lake_copied_to_s3_and_back_is_the_same_without_the_original(
-    lake, s3, project, client, cli, tmp_path, monkeypatch
+    lake, bucket, project, client, cli, tmp_path, monkeypatch
 ):
     furnish(project, client)
-    before, away, back = story(client), f"{s3.url}/away", str(tmp_path / "back")
+    before, away, back = story(client), f"{bucket.url}/away", str(tmp_path / "back")
 
     made = cli.json("lake", "copy", away)
     shutil.rmtree(lake)
@@ -95,16 +117,24 @@ def test_a_lake_copied_to_s3_and_back_is_the_same_without_the_original(
     s3_files = files(away)
     storage.at(away).delete(s3_files)
 
-    assert (made.paused_jobs, verified.problems) == (["nightly of shop in dev"], [])
+    assert sorted(made.paused_jobs) == ["eager of shop in dev", "nightly of shop in dev"]
+    assert verified.problems == []
     monkeypatch.setenv("LAKANA_LAKE", back)
     moved = lakana.Client()
     assert story(moved) == before
     assert traces(back, f"{lake}/") == traces(back, f"{away}/") == []
-    assert [job.state for job in moved.jobs.list(None)] == ["paused"]
+    assert [job.state for job in moved.jobs.list(None)] == ["paused", "paused"]
     moved.artifacts.download(None, "ml.model", tmp_path / "got", version=1)
     append(moved, 5, name="raw.events")
-    succeeded(project.run())
+    run = succeeded(project.file("landing/3.csv", "id\n3\n").run())
+    assert run.task("s.sums").refresh_mode == "incremental"
+    assert [run.task(name).rows_written or 0 for name in ("raw.loaded", "s.daily")] == [1, 0]
     clear(moved)
+    assert project.rows("SELECT id, valid_to ISNULL FROM s.past ORDER BY id") == [
+        (1, False),
+        (2, False),
+        (5, True),
+    ]
     assert project.rows("FROM s.sums ORDER BY 1") == [(0, 2), (1, 3)]
     assert moved.lake.verify().problems == ()
 
@@ -232,3 +262,37 @@ def test_verify_names_each_missing_or_damaged_file(lake, project, client, cli):
             assert [(each.path, each.fault) for each in found] == [(str(file), fault)]
         file.write_bytes(whole)
     assert "All are sound" in cli("lake", "verify").expect(0).stdout
+
+
+def test_verify_notices_a_changed_byte_that_still_decodes(lake, client):
+    client.tables.append(None, "s.t", pa.table({"word": ["alpha", "kappa", "omega"]}))
+    (file,) = map(Path, files(lake, "/data/"))
+    file.write_bytes(file.read_bytes().replace(b"kappa", b"kappe"))
+    assert pq.read_table(file)["word"].to_pylist() == ["alpha", "kappe", "omega"]
+    assert [(each.path, each.fault) for each in client.lake.verify().problems] == [
+        (str(file), "damaged")
+    ]
+
+
+def test_a_server_copies_and_verifies_its_lake_for_an_admin_alone(
+    lake, serve, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("LAKANA_COPY__ALLOW", str(tmp_path / "backups"))
+    admin = serve().client
+    append(admin, 1)
+    admin.tables.rename(None, "s.t", "s.u")
+    engineer = admin.as_(token_for(admin, "eng", "DATA_ENGINEER"))
+    for refused in (
+        lambda: admin.lake.copy(tmp_path / "elsewhere"),
+        lambda: engineer.lake.copy(tmp_path / "backups/one"),
+        engineer.lake.verify,
+        engineer.lake.adopt,
+    ):
+        with pytest.raises(PermissionDenied):
+            refused()
+    with pytest.raises(Conflict, match="nothing to adopt"):
+        admin.lake.adopt()
+    assert admin.lake.copy(tmp_path / "backups/one", verify=True).verification.problems == ()
+    Path(lost := files(lake, "/tables/")[0]).unlink()
+    assert [(each.path, each.fault) for each in admin.lake.verify().problems] == [(lost, "missing")]
+    assert ids(lakana.Client(tmp_path / "backups/one"), "s.u") == [1]
