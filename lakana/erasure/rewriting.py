@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from lakana import names, storage
 from lakana.engines import writing
 from lakana.engines.duck import Session
+from lakana.engines.plan import Plan
 from lakana.maintenance import compaction
 from lakana.results.maintenance import ErasedTable
 from lakana.sql import quoting
@@ -112,16 +113,33 @@ class Rewrite:
 
     @cached_property
     def _stored_files(self) -> dict[str, tuple[DataFile, int]]:
-        """Each data file with the schema of the first snapshot that has it, which is its own."""
+        """Each data file with the schema that it was written with."""
         table, seen, found = self.target.metadata, set(), dict[str, tuple[DataFile, int]]()
         for snapshot in sorted(table.snapshots, key=lambda each: each.sequence_number):
             for manifest in manifests.manifests_of(snapshot):
                 if manifest.content == Content.DATA and manifest.manifest_path not in seen:
                     seen.add(manifest.manifest_path)
                     for file in manifests.stream(manifest):
-                        bare = DataFile(file.path, file.rows, file.size)
+                        bare = DataFile(
+                            file.path, file.rows, file.size, snapshot_id=file.snapshot_id
+                        )
                         found.setdefault(file.path, (bare, table.schema(snapshot).schema_id))
-        return found
+        kept = {snapshot.snapshot_id for snapshot in table.snapshots}
+        return {
+            path: (file, first if file.snapshot_id in kept else self._own_schema(file, first))
+            for path, (file, first) in found.items()
+        }
+
+    def _own_schema(self, file: DataFile, first: int) -> int:
+        """Of a file whose snapshot has expired: it may hold columns that were dropped since."""
+        ids = {n: {f.id for f in each.fields} for n, each in self._schemas.items() if n <= first}
+        if (ever := set[int]().union(*ids.values())) == ids[first]:
+            return first
+        path = storage.local(file.path)
+        footer = f"SELECT field_id FROM parquet_schema({quoting.files([path])})"
+        found = self.session.rows(self.session.use(Plan(footer, files={path: file.size})))
+        held = ever & {field_id for (field_id,) in found}
+        return max((number for number, own in ids.items() if held <= own), default=first)
 
     @cached_property
     def _schema_ids(self) -> dict[str, int]:

@@ -9,6 +9,7 @@ from lakana.lake.state import Keyspace
 from lakana.sql import quoting
 
 _CLEARED = "The error quoted data, and its text has been cleared."
+_PICKS_A_VALUE = r"(?i)\b(min|max|arg_?m|first|last|any_value|median|mode|\w*quantile)\w*\s*\("
 _CLEARED_BEFORE = Keyspace("texts_cleared_before", date)
 
 
@@ -43,6 +44,9 @@ def _clear(scope: Scope, lines: str, tasks: str, checks: str | None = None) -> b
             for column in ("note", "value")
         )
         rewrite["check_results"] = f"SELECT * REPLACE ({', '.join(figures)}) FROM everything"
+        # The history of a count or a sum stays, or its anomaly check would begin again.
+        picked = f"regexp_matches(expression, {quoting.text(_PICKS_A_VALUE)})"
+        rewrite["metrics"] = f"FROM everything WHERE NOT ({checks} AND {picked})"
     state = environment.log.refresh()
     rewrite = {
         n: s for n, s in rewrite.items() if state.get(FOLDED, n) or system.tail_rows(state, n)

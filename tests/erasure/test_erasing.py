@@ -16,6 +16,7 @@ from tests.support import past
 from tests.support.faulty_store import Crash
 from tests.support.outside import outside_rows
 from tests.support.project import tuples
+from tests.support.python_assets import logged, succeeded
 from tests.support.traces import traces
 
 ZED = "zed@gone.org"  # short and last in order, so that bounds hold it whole
@@ -135,6 +136,68 @@ def test_a_partition_of_an_expired_snapshot_and_a_dropped_column_are_reached(lak
     assert (done.rows_erased, done.tables[0].stored_rows) == (0, 1)
     assert "no column email" in done.notes[0]
     assert [path for path in traces(lake, ZED) if "/projects/" not in path] == []
+
+
+def test_a_dropped_column_is_reached_in_a_file_that_has_outlived_its_snapshot(
+    lake, project, client
+):
+    client.tables.append(None, "raw.t", people((1, ZED), (2, "b")))
+    kept = {"materialize": "incremental", "incremental_key": "id", "partition_by": "id"}
+    project.asset("s.t", "FROM raw.t", **kept).build()
+    client.tables.delete(None, "raw.t")
+    succeeded(
+        project.asset("s.t", "SELECT 3 AS id", **kept, on_change="keep", evolve_schema=True).build()
+    )
+    done = client.maintenance.run(None, "s.t", keep_days=0, keep_last=1)
+    assert (done.snapshots_expired, done.files_compacted) == (1, 0)
+
+    assert client.tables.erase(None, "s.t", WHERE).rows_erased == 1
+    assert project.rows("FROM s.t ORDER BY id") == [(2,), (3,)]
+    assert traces(lake, ZED) == []
+
+
+def test_each_kind_of_table_loses_the_rows_and_builds_on_as_if_they_had_never_been(
+    lake, project, server
+):
+    def land(name, *rows):
+        lines = (f"{id},{email},2025-0{id}-01,{pay}\n" for id, email, pay in rows)
+        project.file(f"landing/{name}.csv", "id,email,day,pay\n" + "".join(lines))
+
+    picked = {"top": {"anomaly": "max(pay)"}, "volume": {"anomaly": "count(*)"}}
+    window = {"column": "day", "every": "year", "start": "2025-01-01"}
+    project.config(sources=["landing"]).file(
+        "assets/raw/people.yaml", "load: {from: landing, on_bad_file: skip}\n"
+    )
+    own = "SELECT id, email, pay FROM raw.people"
+    project.asset("s.past", own, materialize="history", unique_key=["id"], checks=picked)
+    project.asset("s.merged", own, materialize="incremental", unique_key=["id"])
+    project.asset(
+        "s.yearly",
+        "SELECT $start_date AS day, count(*) AS n FROM raw.people",
+        materialize="incremental",
+        window=window | {"watch": {"raw.people": "day"}},
+    )
+    project.asset("s.mean", "SELECT avg(pay) AS pay FROM raw.people", refresh="auto")
+    project.asset("s.pays", "SELECT pay + 1 AS pay FROM raw.people", refresh="auto")
+    land("a", (1, "ann@stays.org", 10), (2, ZED, 987654321))
+    succeeded(project.build("--as-of", "2026-01-01"))
+    land("b", (3, "bob@stays.org", 20))
+    land("bad", (4, "cy@stays.org", ZED))
+    assert ZED in str(logged(succeeded(project.run("--as-of", "2026-01-02"))))
+
+    done = server.client.tables.erase(None, "raw.people", WHERE, downstream=True)
+
+    assert (done.rows_erased, done.downstream) == (1, ("s.mean", "s.pays", "s.yearly"))
+    assert traces(lake, ZED) == traces(lake, "987654321") == []
+    assert project.rows("SELECT DISTINCT check_name FROM system.metrics") == [("volume",)]
+    project.remove("landing/bad.csv")
+    land("c", (5, "dee@stays.org", 60))
+    succeeded(project.run("--atomic", "--as-of", "2026-01-03"))
+    for name in ("raw.people", "s.past", "s.merged"):
+        assert project.rows(f"SELECT id FROM {name} ORDER BY id") == [(1,), (3,), (5,)]
+    assert project.rows("SELECT n, pay FROM s.yearly, s.mean") == [(3, 30)]
+    assert project.rows("FROM s.pays ORDER BY pay") == [(11,), (21,), (61,)]
+    assert server.client.lake.verify().problems == ()
 
 
 def test_another_engines_deleted_rows_stay_deleted(lake, client):

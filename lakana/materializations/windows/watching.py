@@ -124,6 +124,8 @@ def _files_changed(watched: Watched, before: Seen | None) -> FileChanges | Unkno
         return changelog.files_changed(entry.name, table, since, entry.snapshot_id)
     if not (snapshot := table.snapshot(since)):
         return Unknown(f"the snapshot of {entry.name} that was last read has expired")
+    if metadata.ERASED in snapshot.summary:
+        return Unknown(f"rows of {entry.name} were erased")
     old = scan_of(entry.name, table, snapshot)
     if old.schema.fields != scan.schema.fields:
         return Unknown(f"the columns of {entry.name} changed")
