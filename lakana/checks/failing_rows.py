@@ -6,7 +6,7 @@ from dataclasses import replace
 import msgspec
 
 from lakana import names
-from lakana.checks import declared
+from lakana.checks import blocked_names, declared
 from lakana.errors import Conflict, PermissionDenied
 from lakana.history import deployments
 from lakana.project.manifest import Check, Manifest, Materialize, OnFailure
@@ -56,7 +56,9 @@ def plan(reader: Reader, run: str, name: str) -> Reading:
         raise Conflict(f"{result.name} ran in a program, not as SQL, so it cannot be run again.")
     project = deployments.load_version(scope.environment, result.project_version_id).manifest
     check = next(c for c in project.checks if names.key(c.full_name) == names.key(result.name))
-    reader = Reader(scope, reader.engine, reader.watchdog, _view(project, result), {})
+    is_write = result.trigger is Trigger.WRITE
+    own = blocked_names.versions(scope.state, result.run_id) if is_write else _view(project, result)
+    reader = Reader(scope, reader.engine, reader.watchdog, own, {})
     tables = reached(reader, (use.name for use in check.query.tables))
     if not all(rights.allows(Action.READ_TABLE, table) for table in tables):
         raise _denied(reader)
@@ -150,8 +152,6 @@ def _denied(reader: Reader) -> PermissionDenied:
 def _view(project: Manifest, result: _Result) -> dict[str, TableVersion]:
     """A view's checks ran on the definition in that version, which may never have stood."""
     key = names.key(result.table_name)
-    if result.trigger is Trigger.WRITE:
-        return {}
     return {
         names.key(asset.name): TableVersion(
             TableEntry(

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from lakana import names
 from lakana.access.scope import Scope
+from lakana.checks import blocked_names
 from lakana.checks.verdicts import Verdict
 from lakana.engines import writing
 from lakana.engines.duck import Engine
@@ -31,7 +32,14 @@ from lakana.tables.staging import CommitConflict
 from lakana.write import guard as guards
 from lakana.write import old_metadata
 from lakana.write.guard import Audit, Guard
-from lakana.write.updates import DefinitionUpdate, Removal, RowsUpdate, TableUpdate, Target
+from lakana.write.updates import (
+    DefinitionUpdate,
+    MetadataUpdate,
+    Removal,
+    RowsUpdate,
+    TableUpdate,
+    Target,
+)
 
 T = TypeVar("T")
 _REBASES = 50
@@ -189,7 +197,7 @@ def _blocked(
 ) -> CheckFailed:
     """Commit the results, with the failing states as tags, and give the error to raise."""
     cause = next(audit for audit in audits if audit.verdict is Verdict.WITHHOLD)
-    withheld, saved = [], dict[str, int | None]()
+    withheld, named, saved = [], [], dict[str, int | None]()
     for write, each in zip(writes, applied, strict=True):
         seen = cause.seen.get(names.key(write.update.target.name))
         if not each.update or not seen:
@@ -200,9 +208,17 @@ def _blocked(
             saved[target.entry.id] = rows.change.snapshot_id
         elif target.is_new or not target.metadata.snapshot(seen.entry.snapshot_id):
             saved[target.entry.id] = None
-    refusal = guards.refusal(guard.scope, cause, has_rows=saved.get(cause.table.id, 0) is not None)
-    saving = Guard(guard.scope, guard.stack, guard.engine)
-    _commit(saving, withheld, lambda t, _: guards.record(t, audits, refusal, saved))
+            if seen.entry.has_rows and not isinstance(each.update, MetadataUpdate):
+                named.append(seen.entry)
+    has_rows = bool(named) or saved.get(cause.table.id, 0) is not None
+    refusal = guards.refusal(guard.scope, cause, has_rows=has_rows)
+
+    def record(transaction: Transaction, _: object) -> None:
+        guards.record(transaction, audits, refusal, saved)
+        for entry in named:
+            blocked_names.put(transaction, cause.run.id, entry)
+
+    _commit(Guard(guard.scope, guard.stack, guard.engine), withheld, record)
     return refusal
 
 

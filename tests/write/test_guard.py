@@ -85,17 +85,32 @@ def test_a_name_is_guarded_whatever_takes_it(guarded, client, tmp_path):
         lambda: client.tables.create_external(
             None, "s.t", location=str(tmp_path / "bad.csv"), format="csv"
         ),
-        lambda: client.tables.write_query(None, "s.t", "SELECT 'no n' AS other"),
         lambda: client.tables.write_query(None, "s.t", "FROM x.bad"),
     ]
     for way in ways:
-        with pytest.raises(CheckFailed):
+        with pytest.raises(CheckFailed, match="See the rows"):
             way()
-    assert guarded.rows("FROM check_rows('last', 'positive')") == [(-1,)]
+        assert guarded.rows("FROM check_rows('last', 'positive')") == [(-1,)]
+    with pytest.raises(CheckFailed, match="could not run"):
+        client.tables.write_query(None, "s.t", "SELECT 'no n' AS other")
     client.tables.write_query(None, "s.t", "FROM x.bad WHERE n <> -1", mode="view")
     with pytest.raises(CheckFailed):  # beneath the view
         client.tables.append(None, "x.bad", frame(-2))
     assert guarded.rows("FROM check_rows('last', 'positive')") == [(-2,)]
+
+
+def test_the_rows_of_a_blocked_rename_are_as_they_were_and_obey_their_own_policies(
+    guarded, client, chosen_lake
+):
+    client.tables.replace(None, "x.bad", frame(-1, -2))
+    client.tables.delete(None, "s.t")
+    with pytest.raises(CheckFailed):
+        client.tables.rename(None, "x.bad", "s.t")
+    client.tables.append(None, "x.bad", frame(-3))
+    ana = serving.Caller(serving.token_for(client, "ana", "ANALYST"), lake=chosen_lake)
+    client.policies.create_filter(None, "x.bad", "n <> -2", principal="ana")
+    found = "FROM check_rows('last', 'positive') ORDER BY n"
+    assert (client.sql(found), ana.sql(found)) == (frame(-2, -1), frame(-1))
 
 
 def test_the_checks_of_an_input_guard_it_against_the_project_that_builds_it(project):
