@@ -1,5 +1,7 @@
 """What a job's runs have answered already: changes of the tables that it watches, and keys."""
 
+from collections.abc import Container
+
 from msgspec.structs import replace
 
 from lakana import names
@@ -56,7 +58,7 @@ def watched(state: State, job: Job) -> Seen:
     return found
 
 
-def has_changes(state: State, job: Job, before: Answered) -> bool:
+def has_changes(state: State, job: Job, before: Answered, builds: Container[str]) -> bool:
     """Whether someone else has changed the rows of a table since the job's last run was made."""
     for key, now in watched(state, job).items():
         entry, last = entries.lookup(state, key), before.seen.get(key, ("", None))
@@ -72,7 +74,12 @@ def has_changes(state: State, job: Job, before: Answered) -> bool:
                 for name, value in summary.items()
             ):
                 return True
-            snapshot = table.snapshot(snapshot.parent_snapshot_id)
+            parent = snapshot.parent_snapshot_id
+            snapshot = table.snapshot(parent)
+            has_gap = not snapshot and parent not in (None, last[1])
+            # Expired snapshots are someone else's, unless the job may have written them.
+            if has_gap and key not in builds and entry.compacted_from != last[1]:
+                return True
     return False
 
 

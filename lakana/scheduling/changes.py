@@ -33,7 +33,9 @@ def fire(scope: Scope, deployment: Deployment, job: Job, *, lists_files: bool) -
     environment, project, principal = scope.environment, deployment.repository, deployment.run_as
     before = triggers.answered(scope.state, project, job.name)
     files = _waiting_files(scope, deployment, job) if lists_files else ""
-    if files in ("", before.files) and not triggers.has_changes(scope.state, job, before):
+    if files in ("", before.files) and not triggers.has_changes(
+        scope.state, job, before, deployment.builds
+    ):
         return False
     from lakana.runs import requests
 

@@ -26,6 +26,9 @@ def test_a_job_fires_once_for_the_changes_of_others(project, client, cli, work):
     append(0)
     cli.json("table", "maintain", "raw.t")
     assert work().runs_scheduled == 0
+    append(5)
+    client.maintenance.run(None, "raw.t", keep_days=0, keep_last=1)  # leaves only the compaction
+    assert [work().runs_scheduled for _ in range(2)] == [1, 0]
 
     client.jobs.run(None, "j", wait=False)
     append(4)
