@@ -247,9 +247,12 @@ def _value(field: Field, given: types.Incoming | None) -> str:
     if given:
         value = types.conversion(given, field.type)
     if field.required:
-        message = f"The column {field.name!r} is required, and a row has NULL. Fill it in."
-        value = f"coalesce({value}, error({quoting.text(message)}))"
+        value = f"coalesce({value}, error({quoting.text(required_message(field))}))"
     return f"{value} AS {name}"
+
+
+def required_message(field: Field) -> str:
+    return f"The column {field.name!r} is required, and a row has NULL. Fill it in."
 
 
 def retyped(new: Field, old: Field | None) -> bool:

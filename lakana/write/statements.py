@@ -270,10 +270,12 @@ def _exactly(value: str, kind: object, field: Field) -> str:
     cast = f"CAST({value} AS {wanted})"
     if given in (wanted, '"NULL"'):
         return cast
-    if wanted in ("INTEGER", "BIGINT") or wanted.startswith("DECIMAL"):
-        before = f"TRY_CAST({value} AS DOUBLE)" if given == "VARCHAR" else value
-    elif wanted == "DATE":
-        before = f"TRY_CAST({value} AS TIMESTAMP)"
+    element = wanted.rstrip("[]")
+    lists = wanted.removeprefix(element)
+    if element in ("INTEGER", "BIGINT") or element.startswith("DECIMAL"):
+        before = f"TRY_CAST({value} AS DOUBLE{lists})" if given.startswith("VARCHAR") else value
+    elif element == "DATE":
+        before = f"TRY_CAST({value} AS TIMESTAMP{lists})"
     else:
         return cast
     message = quoting.text(

@@ -19,6 +19,7 @@ STATEMENTS = [
     "WITH top AS (SELECT max(id) AS id FROM s.t) UPDATE s.t SET id = -id WHERE id IN (FROM top)",
     "UPDATE s.t SET id = 0 WHERE id > 1000",
     "INSERT INTO s.t (name, id) VALUES ('x', 20), ('y', '21')",
+    "UPDATE s.t SET tags = '[3, NULL]' WHERE id = 20",
     "INSERT INTO s.t BY NAME SELECT 1.5 AS price, 22 AS id",
     "insert into S.T (select * replace (id + 100 as id) from s.t where id < 3)",
     f"MERGE INTO s.t USING {NEW} AS n ON t.id = n.id "
@@ -42,6 +43,7 @@ REFUSED = {
     "UPDATE s.t SET id = 1, ID = 2": "twice",
     "UPDATE s.t SET id = 1.5": "would be rounded",
     "UPDATE s.t SET price = '1.001'": "would be rounded",
+    "UPDATE s.t SET tags = [1, 2.5]": "would be rounded",
     "UPDATE s.t SET id = name": "Conversion",
     "INSERT INTO s.t VALUES (1)": "1 value for 5 columns",
     "INSERT INTO s.t (id) VALUES (1) RETURNING id": "RETURNING",

@@ -22,7 +22,7 @@ from lakana.tables.scan import Scan
 from lakana.tables.schema import Field, Schema
 from lakana.tables.types import Incoming
 from lakana.write import merging
-from lakana.write.batch import Batch, Since
+from lakana.write.batch import Batch, Since, required_message
 from lakana.write.merging import MergeRules
 from lakana.write.updates import TableUpdate
 
@@ -169,8 +169,7 @@ def _typed(frame: Any, columns: Schema) -> Any:
         elif not isinstance(column.type, str):
             _require_same_fields(column, frame.select(value).schema[0].dataType)
         if column.required:
-            message = f"The column {field.name!r} is required, and a row has NULL. Fill it in."
-            value = functions.coalesce(value, functions.raise_error(message))
+            value = functions.coalesce(value, functions.raise_error(required_message(column)))
         values.append(value.cast(field.dataType).alias(field.name))
     return frame.select(*values)
 
