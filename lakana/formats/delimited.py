@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,7 +11,7 @@ import duckdb
 from msgspec.structs import replace
 
 from lakana.formats.evening import evened
-from lakana.formats.files import FILE_NUMBER, Load
+from lakana.formats.files import FILE_NUMBER, File, Load, arguments
 from lakana.formats.headers import distinct
 from lakana.formats.kinds import Kind
 from lakana.formats.layout import LONGEST_ROW, TOO_LONG, Layout, records
@@ -85,7 +86,7 @@ def _plan(
     names = {name.lower(): name for layout in layouts[::-1] for name in names_of(layout)}
     order = list(dict.fromkeys(name.lower() for layout in layouts for name in names_of(layout)))
     columns = [Column.of(names[key], f"c{n}", options, existing) for n, key in enumerate(order)]
-    rows = "(" + " UNION ALL ".join(texts_of(layout, order, options) for layout in layouts) + ")"
+    rows = texts_of(layouts, order, options)
     seen = survey(connection, rows, columns, options, tally=_TALLY, guess=guess)
     if options.skip is None:
         _refuse_headerless(layouts[0], seen.found)
@@ -145,18 +146,31 @@ def names_of(layout: Layout) -> list[str]:
     return distinct([name or f"column{n}" for n, name in enumerate(layout.header, 1)])
 
 
-def _reading(layout: Layout) -> str:
+def _reading(layout: Layout, files: Sequence[File]) -> str:
     fields = ", ".join(f"f{position}: 'VARCHAR'" for position in range(len(layout.header)))
     line_end = r"new_line = '\n', " if layout.is_even else ""
-    return f"""read_csv({layout.file.arguments}, auto_detect = false, header = true,
+    return f"""read_csv({arguments(files)}, auto_detect = false, header = true,
         skip = {layout.skip}, delim = {text(layout.delimiter)},
         quote = {text(layout.quote)}, escape = {text(layout.quote)},
         {line_end}columns = {{{fields}}}, allow_quoted_nulls = {layout.all_quoted},
         max_line_size = {LONGEST_ROW}, buffer_size = {LONGEST_ROW}, parallel = {layout.parallel})"""
 
 
-def texts_of(layout: Layout, order: Sequence[str], options: LoadOptions) -> str:
-    """A SELECT of these columns' text as c0, c1 and so on, and of whether the row is `empty`."""
+def texts_of(layouts: Sequence[Layout], order: Sequence[str], options: LoadOptions) -> str:
+    """A subquery of these columns' text as c0, c1 and so on, and of whether the row is `empty`."""
+
+    def shared(layout: Layout) -> Layout:
+        """One scan of many files saves half the time, but in it DuckDB lets an open quote pass."""
+        return replace(layout, file=layouts[0].file, first_row=()) if layout.is_closed else layout
+
+    alike = groupby(layouts, shared)
+    scans = (_texts(layout, [each.file for each in run], order, options) for layout, run in alike)
+    return f"({' UNION ALL '.join(scans)})"
+
+
+def _texts(
+    layout: Layout, files: Sequence[File], order: Sequence[str], options: LoadOptions
+) -> str:
     fields = {name.lower(): f"f{position}" for position, name in enumerate(names_of(layout))}
     cells = [fields.get(name, "NULL::VARCHAR") for name in order]
     if layout.spaced:
@@ -166,8 +180,9 @@ def texts_of(layout: Layout, order: Sequence[str], options: LoadOptions) -> str:
         cells = [f"if({cell} IN ({markers}), NULL, {cell})" for cell in cells]
     chosen = ", ".join(f"{cell} AS c{position}" for position, cell in enumerate(cells))
     empty = f"coalesce({', '.join(fields.values())}) IS NULL"
-    chosen += f", {layout.file.number} AS {FILE_NUMBER}" if layout.file.number else ""
-    return f"SELECT {chosen}, {empty} AS empty FROM {_reading(layout)}"
+    if files[0].number:
+        chosen += f", {[file.number for file in files]}[file_index::BIGINT + 1] AS {FILE_NUMBER}"
+    return f"SELECT {chosen}, {empty} AS empty FROM {_reading(layout, files)}"
 
 
 def _refuse_headerless(layout: Layout, found: Sequence[Found]) -> None:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import duckdb
 
 from lakana.errors import ValidationError
-from lakana.formats.files import FILE_NUMBER, File, Load
+from lakana.formats.files import FILE_NUMBER, File, Load, arguments
 from lakana.formats.headers import distinct
 from lakana.formats.kinds import Kind
 from lakana.formats.options import LoadOptions
@@ -153,7 +153,7 @@ def _reading(file: File) -> str:
         # DuckDB would load an array that was cut short after a comma.
         raise _malformed(file, "The array is never closed.")
     return (
-        f"read_json_objects({file.arguments}, format = '{layout}', "
+        f"read_json_objects({arguments([file])}, format = '{layout}', "
         f"maximum_object_size = {_LONGEST_OBJECT})"
     )
 

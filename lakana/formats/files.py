@@ -63,12 +63,6 @@ class File(Record, frozen=True):
     encoding: str = "utf-8"
     """That in which the user's own file was read."""
 
-    @property
-    def arguments(self) -> str:
-        """For DuckDB's text readers, which would otherwise take meaning from the path."""
-        path = quoting.files([self.path])
-        return f"{path}, compression = 'uncompressed', hive_partitioning = false"
-
     def refusal(self, reason: str, line: int | None = None) -> ValidationError:
         return ValidationError(f"{self.label}{f':{line}' if line else ''}: {reason}")
 
@@ -133,3 +127,9 @@ class File(Record, frozen=True):
         file = replace(self, encoding=encoding)
         with file.text(encoding) as stream:
             return file.rewritten(scratch, iter(lambda: stream.read(BLOCK).encode(), b""))
+
+
+def arguments(files: Iterable[File]) -> str:
+    """For DuckDB's text readers, which would otherwise take meaning from the paths."""
+    paths = quoting.files(file.path for file in files)
+    return f"{paths}, compression = 'uncompressed', hive_partitioning = false"

@@ -3,10 +3,11 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from os import SEEK_END
 
+from lakana.errors import ValidationError
 from lakana.formats.files import BLOCK, File
 from lakana.formats.options import LoadOptions
 from lakana.records import Record
@@ -38,6 +39,8 @@ class Layout(Record, frozen=True):
     """Whether DuckDB is likely to follow the file as it is."""
     may_have_blanks: bool
     """Whether an even copy must be searched for lines of spaces, which takes a third longer."""
+    is_closed: bool
+    """Whether the file is short and all its quotes close, so that it may share a scan."""
     is_even: bool = False
     parallel: bool = True
     """Off only once the quotes are known to close: on one thread DuckDB lets an open one pass."""
@@ -76,6 +79,7 @@ def layout_of(file: File, options: LoadOptions, usual: str) -> Layout:
     with file.text() as stream:
         lines = stream.readlines(1 << 16)
         lines += islice(stream, max(0, (options.skip or 0) + 2 - len(lines)))
+        is_short = not stream.read(1)
     skip, delimiter = options.skip or 0, options.delimiter
     quote = "" if options.quote == "none" else options.quote or '"'
     if lines and (declared := re.fullmatch(r'(?i)"?sep=(.)"?\s*', lines[0])):
@@ -103,12 +107,29 @@ def layout_of(file: File, options: LoadOptions, usual: str) -> Layout:
     # It would also stop at an uneven end, after all the work of getting there.
     ends_blank = bool(re.search(rb"[\r\n][ \t]+([\r\n]|\Z)", tail := file.tail()))
     is_plain &= not ends_blank and (b"\r\n" in tail) == top.endswith("\r\n")
-    # DuckDB refuses such a line, unless it can take it for a row.
-    blanks = ends_blank or len(header) == 1 or delimiter.isspace()
-    first = tuple(rows[0][1]) if rows else ()
     return Layout(
-        file, delimiter, quote, line - 1, tuple(header), first, all_quoted, spaced, is_plain, blanks
+        file,
+        delimiter,
+        quote,
+        line - 1,
+        tuple(header),
+        tuple(rows[0][1]) if rows else (),
+        all_quoted,
+        spaced,
+        is_plain,
+        # DuckDB refuses a line of spaces, unless it can take it for a row.
+        may_have_blanks=ends_blank or len(header) == 1 or delimiter.isspace(),
+        is_closed=is_short and _closes(file, lines[line - 1 :], delimiter, quote),
     )
+
+
+def _closes(file: File, lines: Sequence[str], delimiter: str, quote: str) -> bool:
+    try:
+        if quote and quote in "".join(lines):
+            list(records(lines, delimiter, quote, 0, file))
+    except ValidationError:
+        return False
+    return True
 
 
 def _refuse_long_lines(file: File) -> None:

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import random
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -191,6 +192,20 @@ SAVED = {
 def test_a_file_as_people_save_it_loads_like_a_clean_one(load, files, options):
     table, _ = load(files, **options)
     assert table == {"id": ("BIGINT", ["1", "2"]), "name": ("VARCHAR", ["Zoë", "Al"])}
+
+
+def test_alike_files_keep_their_own_line_ends_folders_and_faults(load):
+    ends = ["\n", "\r\n", "\r", "\r\n", "\n"]
+    files = {f"n={n}/t.csv": f"a,b{end}{n},x{end}" for n, end in enumerate(ends)}
+    files["n=2/t.csv"] += "2,x\r"
+    files["n=3/t.csv"] = "a,b"
+    table, _ = load(files)
+    assert table["a"] == table["n"] == ("BIGINT", ["0", "1", "2", "2", "4"])
+    assert table["b"] == ("VARCHAR", ["x"] * 5)
+    files |= {f"n={n}/t.csv": 'a,b\n1,"x"' for n in range(5, 2 * os.cpu_count() + 9)}
+    for fault in ('5,"x', "5", "5,x,y", '5,"x"y', '"5,x"'):
+        with pytest.raises(ValidationError, match=r"n=6/t\.csv:3: "):
+            load(files | {"n=6/t.csv": "a,b\n1,x\n" + fault})
 
 
 @pytest.mark.parametrize("block", [1, 7, 64])

@@ -77,7 +77,7 @@ class StagedData:
 
     def _read(self, layouts: Sequence[Layout], valued: set[int]) -> None:
         order = [name.lower() for name in delimited.names_of(layouts[0])]
-        rows = f"({delimited.texts_of(layouts[0], order, _OPTIONS)})"
+        rows = delimited.texts_of(layouts, order, _OPTIONS)
         columns = [Column(self.columns[n], f"c{n}") for n in self._loaded]
         all_found = survey(self._db, rows, columns, _OPTIONS).found
         kept = []
