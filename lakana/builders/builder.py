@@ -1,7 +1,7 @@
 """The interface of a builder: how an asset's file is read, and where its rows come from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from enum import Flag, auto
@@ -89,6 +89,8 @@ class RowRequest:
     """A builder may leave out the rows before it. They are dropped in any case."""
     window: Window | None = None
     """Likewise for the rows outside it."""
+    slices: Mapping[str, str] = field(default_factory=dict)
+    """By an input's key, a condition for the only rows of it that a function is to get."""
     state: Mapping[str, str | None] = field(default_factory=dict)
     """What earlier batches of the same update have recorded, over `Target.state`."""
 
@@ -109,6 +111,8 @@ class Builder(ABC):
     """Those that it adds to say where a row came from. A history does not track them."""
     has_worker_access: ClassVar[bool] = False
     """Whether it reaches beyond the lake as the worker does, so that a deploy needs DEPLOY_CODE."""
+    runs_side_by_side: ClassVar[bool] = False
+    """Whether requests for one asset may run at once, each with a session of its own."""
 
     def reads(self, path: str, data: bytes) -> bool:
         return layout.suffix(path) in self.suffixes
@@ -135,6 +139,10 @@ class Builder(ABC):
     def logic(self, asset: Asset, read: Callable[[str], bytes | None]) -> str | None:
         """A hash of how it makes rows, which tables store. `read` gives the project's files."""
         return None
+
+    def logics_before(self, asset: Asset, renames: Sequence[tuple[str, str]]) -> Iterable[str]:
+        """Each that it may have had, if it gave the same values under the first name of a pair."""
+        return ()
 
     def is_deterministic(self, asset: Asset) -> bool:
         """Whether the same input tables give the same rows, so that a build may be skipped."""

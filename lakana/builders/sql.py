@@ -1,6 +1,6 @@
 """SQL assets: one query, which runs on DuckDB."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from lakana.attempts import Attempt
@@ -10,7 +10,7 @@ from lakana.engines.plan import Plan
 from lakana.project import sql_file, text
 from lakana.project.manifest import Asset, Engine, Language
 from lakana.query.reader import Reader
-from lakana.sql import parse, pushdown, tokens
+from lakana.sql import aliases, parse, pushdown, tokens
 from lakana.sql.query import Query
 from lakana.tables.grid import ANY_WINDOW, Window
 from lakana.write.batch import Batch, conform
@@ -21,6 +21,7 @@ class SqlBuilder(Builder):
     suffixes = ("sql",)
     gives = Output.ROWS | Output.QUERY
     ignored_defaults = ()
+    runs_side_by_side = True
     engine = Engine.DUCKDB
 
     def builds(self, asset: Asset) -> bool:
@@ -51,6 +52,9 @@ class SqlBuilder(Builder):
 
     def logic(self, asset: Asset, read: Callable[[str], bytes | None]) -> str | None:
         return tokens.normalised_hash(asset.query.text) if asset.query else None
+
+    def logics_before(self, asset: Asset, renames: Sequence[tuple[str, str]]) -> Iterable[str]:
+        return aliases.hashes_before(asset.query.text, renames) if asset.query and renames else ()
 
     def is_deterministic(self, asset: Asset) -> bool:
         return bool(asset.query and not asset.query.volatile and not asset.query.files)

@@ -99,6 +99,8 @@ class _Binder:
         for asset in self.project.assets:
             if asset.path not in faulty:
                 with self._reporting(asset.path, None):
+                    for name in asset.inputs if asset.function and asset.settings else ():
+                        self._knows(name)
                     materialization_of(asset).verify_inputs(self._reader(), self.project)
                 found = builder_of(asset).problems(self._reader(), self.project, asset)
                 self.problems += [problem for problem in found if problem.path not in faulty]

@@ -34,6 +34,7 @@ def warnings(
             was = (
                 _logic(earlier[key], partial(stored, before)) if before and key in earlier else None
             )
+            yield from (f"{asset.path}: {doubt}" for doubt in materialization_of(asset).doubts())
             yield from _of_kept_rows(scope, asset, was, read or partial(stored, project))
     yield from _of_leftovers(scope, project, touched, bool(changed.removed))
 
@@ -47,9 +48,10 @@ def _of_kept_rows(scope: Scope, asset: Asset, was: str | None, read: Read) -> It
     entry, materialization = entries.lookup(scope.state, asset.name), materialization_of(asset)
     if not entry or not entry.row_count or not isinstance(materialization, KeepsRows):
         return
-    logic, state = _logic(asset, read), Target(scope.environment, "", entry, False).state
+    target = Target(scope.environment, "", entry, False)
+    logic, state = _logic(asset, read), target.state
     said = f"{asset.path}: {entry.name} holds rows that an earlier query made."
-    if keeping.other_logics(state, logic):
+    if set(keeping.other_logics(state, logic)) - keeping.only_renamed(target, asset):
         yield f"{said} {materialization.consequence()}"
     elif was not in (None, logic) and not keeping.has_record(state):
         remedy = materialization.remedy

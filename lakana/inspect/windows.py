@@ -1,5 +1,6 @@
 """A table's windows: the ranges that are built, and the gaps between them."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from lakana import names
@@ -21,10 +22,11 @@ def of_table(scope: Scope, name: str) -> TableWindows:
             f"{entry.name} has no windows. Give its asset `window`, and build it. See `lakana "
             f"table get {names.for_shell(entry.name)}{scope.environment.flag}`."
         )
-    grid, built = record.grid, windows.numbers(record.built)
+    grid, built = record.grid, [range(*each) for each in record.built]
+    ends = (record.first, *(max(run.stop, record.first) for run in built))
 
-    def spans(numbers: set[int]) -> tuple[WindowRange, ...]:
-        found = ((grid.window(run), len(run)) for run in windows.runs(numbers))
+    def spans(runs: Iterable[range]) -> tuple[WindowRange, ...]:
+        found = ((grid.window(run), len(run)) for run in runs if run)
         return tuple(WindowRange(_fixed(w.start), _fixed(w.end), count) for w, count in found)
 
     return TableWindows(
@@ -33,6 +35,6 @@ def of_table(scope: Scope, name: str) -> TableWindows:
         str(grid.every),
         grid.timezone,
         built=spans(built),
-        gaps=spans(set(range(record.first, max(built, default=0))) - built),
-        stale=spans(windows.numbers(record.stale) | record.unfinished.keys()),
+        gaps=spans(range(end, run.start) for end, run in zip(ends, built, strict=False)),
+        stale=spans(windows.runs(windows.numbers(record.stale) | record.unfinished.keys())),
     )

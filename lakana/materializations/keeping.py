@@ -11,6 +11,7 @@ from typing import ClassVar
 
 from lakana import names
 from lakana.builders.builder import RowRequest
+from lakana.builders.registry import builder_of
 from lakana.errors import Conflict, PermissionDenied
 from lakana.materializations.materialization import Build, Materialization
 from lakana.project import values
@@ -18,10 +19,11 @@ from lakana.project.document import Node
 from lakana.project.manifest import Asset, Check, Materialize, OnFailure
 from lakana.tables import windows
 from lakana.tables.evolution import Absent, SchemaChangePolicy
-from lakana.tables.metadata import RUN_ID
+from lakana.tables.metadata import KEPT_AS, RUN_ID
+from lakana.write import renaming
 from lakana.write.updates import OnConflict, Target
 
-_LOGIC, _KEPT_AS, _KEY = "logic.", "materialize", "unique_key"
+_LOGIC, _KEY = "logic.", "unique_key"
 
 
 class OnChange(StrEnum):
@@ -92,7 +94,7 @@ class KeepsRows(Materialization):
         """The columns of the `unique_key` that the record shows were no part of the last one."""
         was = target.state.get(_KEY, "").split(",")
         added = [name for name in self.asset.unique_key if names.key(name) not in was]
-        return added if _KEPT_AS in target.state else []
+        return added if KEPT_AS in target.state else []
 
     def consequence(self) -> str:
         """What `on_change` does about rows that another query made, and what else could be done."""
@@ -110,21 +112,35 @@ def other_logics(state: Mapping[str, str], logic: str | None) -> list[str]:
     return [key for key in state if logic and key.startswith(_LOGIC) and key != _LOGIC + logic]
 
 
+def only_renamed(target: Target, asset: Asset) -> set[str]:
+    """The keys that the record would have for this asset before `renamed`, were that all."""
+    pairs, stored = asset.setting("renamed", dict[str, str], {}), target.metadata.schema()
+    renames = [
+        (field.name, name)
+        for field in stored.fields
+        for name in renaming.later_names(field.name, pairs, stored)
+        if not stored.find(name)
+    ]
+    return {_LOGIC + logic for logic in builder_of(asset).logics_before(asset, renames)}
+
+
 def reviewed(build: Build, materialization: Materialization) -> Build:
     """The build, with the record that it leaves. Raises if it would lose rows unasked."""
     asset, target = build.asset, build.target
     files, read = build.attempt.execution.manifest.files, build.attempt.execution.deployed_file
     logic = build.builder.logic(asset, lambda path: read(path) if path in files else None)
-    record: dict[str, str | None] = {_KEPT_AS: None, _KEY: None}
+    record: dict[str, str | None] = {KEPT_AS: None, _KEY: None}
     record |= {_LOGIC + logic: "true"} if logic else {}
-    record |= {} if "window" in asset.settings else dict.fromkeys((windows.RECORD, windows.BUILDS))
+    record |= {} if "window" in asset.settings else dict.fromkeys(windows.KEYS)
     _refuse_loss(build)
     if not isinstance(materialization, KeepsRows):
         return replace(build, record=record)
-    record |= {_KEPT_AS: materialization.name, _KEY: _key(asset)}
+    record |= {KEPT_AS: materialization.name, _KEY: _key(asset)}
     others = other_logics(target.state, logic)
     if not target.entry.row_count or materialization.on_change is OnChange.KEEP:
         record |= dict.fromkeys(others)
+    elif others:
+        record |= dict.fromkeys(only_renamed(target, asset).intersection(others))
     build = replace(build, record=record, has_old_logic=any(key not in record for key in others))
     if materialization.starts_over(build):
         if not build.is_full_refresh:
@@ -153,7 +169,7 @@ def has_record(state: Mapping[str, str]) -> bool:
 
 
 def is_history(target: Target) -> bool:
-    return target.state.get(_KEPT_AS) == Materialize.HISTORY
+    return target.state.get(KEPT_AS) == Materialize.HISTORY
 
 
 def is_plain_table(target: Target) -> bool:
@@ -161,7 +177,7 @@ def is_plain_table(target: Target) -> bool:
     snapshot, made = target.metadata.current, target.entry.provenance
     return bool(made and made.basis) or bool(
         snapshot
-        and _KEPT_AS not in target.state
+        and KEPT_AS not in target.state
         and RUN_ID in snapshot.summary
         and snapshot.added_all_rows
     )
@@ -192,7 +208,7 @@ def _refuse_loss(build: Build) -> None:
 def _kept_as(build: Build) -> str | None:
     state, snapshot = build.target.state, build.target.metadata.current
     if state or not snapshot or not build.asset.query:
-        return state.get(_KEPT_AS)
+        return state.get(KEPT_AS)
     # From before the record: only an increment left rows that its query's run did not add.
     is_part = RUN_ID in snapshot.summary and not snapshot.added_all_rows
     return Materialize.INCREMENTAL if is_part else None

@@ -117,6 +117,10 @@ class Materialization(ABC):
         """Each key that does not go with the others, with the cause and the next step."""
         return iter(())
 
+    def doubts(self) -> Iterator[str]:
+        """What a deploy warns of: settings that only some runs can build."""
+        return iter(())
+
     def check_problem(self, check: Check) -> str | None:
         """Why the table cannot have that check, if it cannot."""
         return None

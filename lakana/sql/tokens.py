@@ -23,8 +23,15 @@ def fold(name: str) -> str:
 
 def normalised_hash(text: str) -> str:
     """A hash of the SQL that white space and comments do not change. Tables store it."""
+    return hash_of(as_written(text))
+
+
+def as_written(text: str) -> tuple[str, ...]:
     tokens = Tokens(text)
-    words = [text[start:end] for start, end in zip(tokens.starts, tokens.ends, strict=True)]
+    return tuple(text[start:end] for start, end in zip(tokens.starts, tokens.ends, strict=True))
+
+
+def hash_of(words: Sequence[str]) -> str:
     return hashlib.sha256("\0".join(words).encode()).hexdigest()[:32]
 
 

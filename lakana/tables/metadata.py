@@ -24,6 +24,8 @@ ERASED = "lakana.erased"
 """In the summary of a snapshot that has lost rows since it was written."""
 STATE = "lakana.state."
 """What the keys of `Snapshot.state` begin with in its summary."""
+KEPT_AS = "materialize"
+"""The key of the state that names the materialization of a table that keeps rows between runs."""
 STATE_FILE = ".file"
 """The ending of a key of the state whose value is a file, which lasts as long as the snapshot."""
 

@@ -1,10 +1,11 @@
 """Which windows of a table are built. The record is state of the snapshot that has their rows.
 
-Each snapshot repeats the ranges, so they stay small. What is known of each single window is in a
-file beside the snapshot, which no decision reads.
+Each snapshot repeats the ranges, so they stay small. What is known of each single window is in
+files beside the snapshot, which no decision reads.
 """
 
 import gzip
+import math
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from itertools import groupby
@@ -17,8 +18,18 @@ from lakana.tables import metadata
 from lakana.tables.entries import TableEntry
 from lakana.tables.grid import Grid
 
-RECORD, BUILDS = "windows", "windows" + metadata.STATE_FILE
-"""Their keys in a snapshot's state."""
+RECORD, WRITTEN = "windows", "windows.snapshot"
+"""Keys of a snapshot's state. The second has the id of the last snapshot that a run wrote."""
+_BUILDS = {
+    "windows.latest" + metadata.STATE_FILE: 32,
+    "windows.recent" + metadata.STATE_FILE: 1024,
+    "windows" + metadata.STATE_FILE: math.inf,
+}
+"""The files, newest first, each with the most windows that it holds before they move to the next.
+
+So a commit writes a few dozen of them on average, however many the table has.
+"""
+KEYS = (RECORD, WRITTEN, *_BUILDS)
 Ranges = tuple[tuple[int, int], ...]
 """Of window numbers, each with its first and the one after its last."""
 
@@ -61,16 +72,30 @@ def record_in(state: Mapping[str, str]) -> WindowRecord | None:
 
 
 def builds_in(state: Mapping[str, str]) -> dict[int, WindowBuild]:
-    """By number. Empty if the file is gone, as after an earlier release's maintenance."""
+    """By number."""
+    return {n: build for key in reversed(_BUILDS) for n, build in _builds_at(state, key).items()}
+
+
+def with_builds(
+    state: Mapping[str, str], builds: dict[int, WindowBuild]
+) -> tuple[list[str], dict[str, bytes]]:
+    """To add these to the state: the keys to remove, and the file to write by its key."""
+    emptied = []
+    for key, most in _BUILDS.items():
+        builds = _builds_at(state, key) | builds
+        if len(builds) <= most:
+            break
+        emptied.append(key)
+    return emptied, {key: gzip.compress(msgspec.json.encode(builds), 1)}
+
+
+def _builds_at(state: Mapping[str, str], key: str) -> dict[int, WindowBuild]:
+    """Empty if the file is gone, as after an earlier release's maintenance."""
     try:
-        data = gzip.decompress(storage.read(storage.local(state[BUILDS])))
+        data = gzip.decompress(storage.read(storage.local(state[key])))
     except (KeyError, storage.Missing):
         return {}
     return decode(data, dict[int, WindowBuild], "The record of windows")
-
-
-def builds_file(builds: Mapping[int, WindowBuild]) -> bytes:
-    return gzip.compress(msgspec.json.encode(builds), 1)
 
 
 def published_state(entry: TableEntry) -> Mapping[str, str]:

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -16,13 +16,15 @@ from lakana.history import deployments, events, fold
 from lakana.history.events import Event
 from lakana.inspect import descriptions
 from lakana.lake.state import Transaction
+from lakana.project.manifest import Materialize
 from lakana.results.access import Action
 from lakana.results.tables import Written
-from lakana.tables import staging
+from lakana.tables import staging, windows
 from lakana.tables.entries import TableEntry
+from lakana.tables.metadata import KEPT_AS
 from lakana.tables.staging import CommitConflict
 from lakana.write.commit import AppliedUpdate, Write, commit
-from lakana.write.updates import MetadataUpdate, Removal, TableUpdate, Target
+from lakana.write.updates import MetadataUpdate, Removal, RowsUpdate, TableUpdate, Target
 
 Stage = Callable[[Scope, Target], tuple[TableUpdate, Sequence[TableEntry]]]
 """Stages the table's next state, and gives the tables that it read for that."""
@@ -152,4 +154,25 @@ def _warnings(scope: Scope, entry: TableEntry, applied: AppliedUpdate) -> tuple[
     )
     found = [finding for audit in applied.audits for finding in audit.findings]
     found += [unchecked] if owner and not applied.audits else []
+    found += _of_kept_rows(applied, entry)
     return tuple(filter(None, (*found, entry.state_message(scope.environment))))
+
+
+def _of_kept_rows(applied: AppliedUpdate, after: TableEntry) -> Iterator[str]:
+    """What the write means for a history, and for a table that is built by windows."""
+    update = applied.update
+    if not isinstance(update, RowsUpdate) or update.keeps_rows:
+        return
+    target, state = update.target, windows.published_state(after)
+    if windows.RECORD in state:
+        yield (
+            f"{after.name} is built by windows. Unless its asset has `on_change: keep`, the next "
+            "run builds those again whose rows this write changed."
+        )
+    elif target.state.get(KEPT_AS) == Materialize.HISTORY and KEPT_AS not in state:
+        yield (
+            f"{after.name} was a history, and no run can make its past again. To get it back "
+            f"before maintenance removes it, run `lakana table restore "
+            f"{names.for_shell(after.name)} --snapshot {target.entry.snapshot_id}"
+            f"{target.environment.flag}`."
+        )

@@ -15,7 +15,7 @@ def renamed(stored: Schema, pairs: Mapping[str, str], given: Iterable[str]) -> S
     for _ in pairs:  # one rename may free the name that another needs
         for index, field in enumerate(stored.fields):
             free = wanted.keys() - {names.key(each.name) for each in fields}
-            later = next((key for key in _later(field.name, pairs, stored) if key in free), None)
+            later = next((k for k in later_names(field.name, pairs, stored) if k in free), None)
             if later and fields[index] is field:
                 fields[index] = replace(field, name=wanted[later])
     return replace(stored, fields=tuple(fields))
@@ -33,7 +33,8 @@ def look_alikes(stored: Schema, after: Schema) -> list[tuple[Field, Field]]:
     return pairs
 
 
-def _later(name: str, pairs: Mapping[str, str], stored: Schema) -> Iterator[str]:
+def later_names(name: str, pairs: Mapping[str, str], stored: Schema) -> Iterator[str]:
+    """The key of each name that the renames give a stored column, one after the other."""
     key = names.key(name)
     for _ in pairs:
         if key not in pairs:

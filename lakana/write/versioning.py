@@ -113,16 +113,20 @@ class Versioning:
 
     def _changes(self, old: str, rows: str) -> str:
         """A row for each key that changes, with its current version and its new row."""
-        differs = f"NOT ({_same(self.values)})"
+        differs, is_version = f"NOT ({_same(self.values)})", f"NOT ({_same(self.tracked)})"
         if self.updated_at:
             time = _name(self.updated_at)
-            differs = f"new.{time} > coalesce(old.{time}, old.{VALID_FROM})"
+            # A version from before the table had that column can be told only by its values.
+            differs = f"new.{time} > old.{time} OR old.{time} IS NULL"
+            others = _same([f for f in self.tracked if f.id != self.updated_at.id]) or "true"
+            is_undated = f"old.{time} IS NULL AND new.{time} <= old.{VALID_FROM}"
+            is_version = f"if({is_undated}, NOT ({others}), {is_version})"
         is_one_sided = f"old.{_FILE} IS NULL OR new.{_IS_GIVEN} IS NULL"
         sides = (f"old.{_name(f)} AS {_old(f)}, new.{_name(f)} AS {_new(f)}" for f in self.values)
         return (
             f"SELECT old.{_FILE} AS file, old.{VALID_FROM} AS began, "
             f"new.{_IS_GIVEN} IS NOT NULL AS is_given, "
-            f"{is_one_sided} OR NOT ({_same(self.tracked)}) AS is_version, {', '.join(sides)} "
+            f"{is_one_sided} OR {is_version} AS is_version, {', '.join(sides)} "
             f"FROM (SELECT *, true AS {_IS_GIVEN} FROM ({rows})) new "
             f"{'FULL' if self.closes_missing else 'LEFT'} JOIN "
             f"(FROM ({old}) WHERE {VALID_TO} IS NULL) old ON {_same(self.keys)} "
@@ -148,11 +152,12 @@ class Versioning:
             f"ON {coming} GROUP BY ALL"
         )
         same = " AND ".join(f"k{key.id} IS NOT DISTINCT FROM {_new(key)}" for key in self.keys)
-        # A key that comes back with a time from before its end is dated by the clock.
+        # A time from before the key's end, or its version's start, gives way to the clock.
         return session.spool(
             f"SELECT new.*, CASE WHEN NOT is_given THEN greatest({self._now}, began) "
             f"WHEN {time} < ended THEN greatest({self._now}, ended) "
-            f"ELSE greatest({time}, began) END AS at_time "
+            f"WHEN {_new(self.updated_at)} <= began THEN greatest({self._now}, began) "
+            f"ELSE {time} END AS at_time "
             f"FROM {changes} new LEFT JOIN ({ends}) ON {same}"
         )
 

@@ -253,6 +253,32 @@ def test_a_renamed_column_is_warned_of_and_keeps_its_values_with_renamed(project
     assert sorted(outside_rows(client.tables.get(None, "s.t").metadata_location)) == expected
 
 
+RENAMES = {
+    "alias": ("a AS amt", 'a AS "amount"', False),
+    "gains_alias": ("amt", "amt as amount", False),
+    "loses_alias": ("amount AS amt", "amount", False),
+    "other_column": ("amt", "amount", True),
+    "other_value": ("a AS amt", "a * 100 AS amount", True),
+}
+
+
+def test_a_new_name_that_renamed_declares_is_no_change_of_the_query(project):
+    rows = "FROM (VALUES (1, 1, 2, 3)) v(id, a, amt, amount)"
+    for name, (before, _, _) in RENAMES.items():
+        project.asset(f"s.{name}", f"SELECT id, {before} {rows}", **APPENDS)
+    project.build()
+    for name, (_, after, _) in RENAMES.items():
+        project.asset(
+            f"s.{name}", f"SELECT id, {after} {rows}", **APPENDS, renamed={"amt": "amount"}
+        )
+    changed = [name for name, (_, _, is_change) in RENAMES.items() if is_change]
+    assert [each.split(".sql")[0] for each in project.deploy().warnings] == [
+        f"assets/s/{name}" for name in changed
+    ]
+    for _ in range(2):
+        assert [t.asset for t in project.run().tasks if t.warnings] == [f"s.{n}" for n in changed]
+
+
 def test_a_reader_of_a_removed_asset_warns_until_the_table_is_written_again(project, client):
     project.asset("s.old", "SELECT 1 AS id").asset("s.reader", "SELECT id\nFROM s.old").build()
     other = project.another("mart").asset("m.t", "FROM s.old")

@@ -103,9 +103,32 @@ def test_a_new_column_is_null_in_old_versions_and_a_renamed_one_makes_none(proje
     project.asset("s.t", "SELECT id, plan AS tier FROM raw.t", **HISTORY).build(*on(10))
     settings = {**HISTORY, "renamed": {"tier": "plan"}}
     task = project.asset("s.t", "SELECT id, plan FROM raw.t", **settings).build(*on(11)).tasks[0]
-    assert (task.rows_written, "on_change: keep" in task.warnings[0]) == (0, True)
+    assert (task.rows_written, task.warnings) == (0, [])
     project.asset("s.t", PLAIN, **settings).build(*on(12))
     assert versions(project, "s.t") == "1 a 10-12, 1 ax 12-"
+
+
+def test_a_history_that_gains_updated_at_takes_changes_dated_before_its_versions(project, client):
+    load(client, (1, "a", "x", 1), (2, "a", "x", 1), (3, "a", "x", 1))
+    project.asset("s.without", PLAIN, **HISTORY).asset("s.with", DATED, **HISTORY).build(*on(10))
+    load(client, (1, "b", "x", 5), (2, "a", "x", 1), (3, "b", "x", 11))
+    for name in ("s.without", "s.with"):
+        project.asset(name, DATED, **HISTORY, updated_at="ts")
+    succeeded(project.build(*on(12)))
+    load(client, (1, "b", "x", 5), (2, "b", "x", 2), (3, "c", "x", 11))
+    succeeded(project.run(*on(13)))
+    expected = "1 ax 10-12, 1 bx 12-, 2 ax 10-13, 2 bx 13-, 3 ax 10-11, 3 bx 11-"
+    assert (versions(project, "s.without"), versions(project, "s.with")) == (expected, expected)
+
+
+def test_replacing_a_history_by_hand_says_how_to_get_it_back(project, client, cli):
+    load(client, (1, "a", "x", 1))
+    project.asset("s.t", PLAIN, **HISTORY).build(*on(10))
+    rows = client.sql("FROM s.t").slice(0, 0)
+    assert "history" not in str(client.tables.append(None, "s.t", rows).warnings)
+    warning = client.tables.replace(None, "s.t", rows).warnings[-1]
+    cli(*warning.split("`")[1].split()[1:]).expect(0)
+    assert versions(project, "s.t") == "1 ax 10-"
 
 
 def test_declared_checks_see_the_current_versions_and_check_files_all(project, client, cli):

@@ -1,6 +1,6 @@
 """Tables that are built a window of time at a time."""
 
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import pyarrow as pa
 import pytest
@@ -83,10 +83,99 @@ def test_rows_that_are_picked_in_the_zone_and_dated_in_utc_are_warned_of(project
     }
     for name, (day, test, zone) in cases.items():
         windowed(project, name, f"SELECT {day} AS day {hours} WHERE {test}", timezone=zone)
+    body = 'return pa.table({"day": [run.start.date(), run.end.date()]})'
+    window = {"column": "day", "every": "day", "start": "2026-01-02", "timezone": york}
+    python(project, "bad.function", body, "run", materialize="incremental", window=window)
     run = succeeded(project.build("--end", "2026-01-03"))
     assert {task.asset: len(task.warnings) for task in run.tasks} == {
-        name: name.startswith("bad") for name in cases
+        name: name.startswith("bad") for name in (*cases, "bad.function")
     }
+
+
+def test_a_late_row_rebuilds_the_window_in_which_the_query_dates_it(project, client):
+    york = "America/New_York"
+    cases = {  # the row comes at 21:00 on the 3rd in New York, which is 02:00 on the 4th in UTC
+        "s.utc": ("ts::DATE", ["01-03 05", "01-04 05"]),
+        "s.zoned": (f"timezone('{york}', ts)::DATE", ["01-03 05"]),
+        "s.same": ("ts", ["01-03 05"]),
+    }
+    for name, (day, _) in cases.items():
+        windowed(project, name, f"SELECT {day} AS day FROM raw.events", watch=WATCH, timezone=york)
+    cut = {"s.cut": "date_trunc('day', ts)", "s.local": f"timezone('{york}', ts)"}
+    for name, day in cut.items():
+        windowed(project, name, f"SELECT {day} AS day FROM raw.events", watch=WATCH, timezone=york)
+    client.tables.replace(None, "raw.events", events(("01-02T12", 1)))
+    succeeded(project.build("--as-of", "2026-01-09"))
+    client.tables.append(None, "raw.events", events(("01-04T02", 1)))
+    run = succeeded(project.run("--as-of", "2026-01-09"))
+    assert {name: built_by(run, name) for name in cases} == {n: c[1] for n, c in cases.items()}
+    client.tables.append(None, "raw.events", events(("01-07T06", 1)))
+    succeeded(project.run("--as-of", "2026-01-09"))
+    assert [project.rows(f"SELECT count(*) FROM {name}") for name in cut] == [[(3,)]] * 2
+
+
+def test_a_window_whose_rows_were_changed_by_hand_is_built_again(project, client):
+    client.tables.replace(None, "raw.events", events(*((f"01-0{d}T10", d) for d in (1, 2, 3))))
+    windowed(project, "s.daily", DAILY, watch=WATCH)
+    windowed(project, "s.kept", DAILY, {"on_change": "keep"}, watch=WATCH)
+    tables, as_of = ("s.daily", "s.kept"), ("--as-of", "2026-01-04")
+    project.build(*as_of)
+    for table in tables:
+        client.tables.execute(None, f"DELETE FROM {table} WHERE n = 1")
+        assert (
+            "next run"
+            in client.tables.execute(None, f"UPDATE {table} SET n = 9 WHERE n = 3").warnings[-1]
+        )
+    run = succeeded(project.run(*as_of, "--skip-unchanged"))
+    assert all("were changed by hand" in task.warnings[0] for task in run.tasks)
+    assert [built_by(run, table) for table in tables] == [["01-01", "01-03"], []]
+    assert [sums(project, table) for table in tables] == [{1: 1, 2: 2, 3: 3}, {2: 2, 3: 9}]
+
+    client.tables.execute(None, "DELETE FROM s.daily WHERE n = 2")
+    client.maintenance.run(None, **NOTHING_KEPT)
+    run = succeeded(project.run(*as_of))
+    assert [len(run.task(table).warnings) for table in tables] == [2, 0]
+    assert (built_by(run, "s.daily"), sums(project)) == (["01-02"], {1: 1, 2: 2, 3: 3})
+
+
+def test_a_function_gets_only_its_windows_rows_of_a_sliced_input(project, client):
+    client.tables.replace(
+        None, "raw.events", events(("01-01T22", 1), ("01-01T23", 2), ("02-01", 4))
+    )
+    window = {"column": "day", "every": "day", "start": "2026-01-01", "timezone": "Europe/Berlin"}
+    body = 'return pa.table({"day": [run.start.date()], "n": [sum(rows["n"].to_pylist())]})'
+    settings = {"materialize": "incremental", "inputs": {"rows": "raw.events"}}
+    python(project, "s.t", body, "rows, run", window=window | {"slice": WATCH}, **settings)
+    succeeded(project.build("--as-of", "2026-01-03"))
+    assert sums(project, "s.t") == {1: 1, 2: 2}
+    for wrong, said in (({"raw.event": "ts"}, "not read"), ({"raw.events": "n"}, "Use a DATE")):
+        python(project, "s.t", body, "rows, run", window=window | {"slice": wrong}, **settings)
+        assert said in project.error("deploy", "--working-tree").message
+
+
+def test_the_limit_is_on_the_windows_of_one_run(project, client):
+    windowed(project, "s.t", "SELECT $start AS day", every="hour", start="2013-01-01", batch=99)
+    assert "the limit is 100,000" in project.deploy("--working-tree").warnings[0]
+    assert "the limit is 100,000" in project.run().tasks[0].error_message
+    succeeded(project.run("--as-of", "2013-01-02"))
+    succeeded(project.run("--start", "2026-01-01", "--end", "2026-01-02"))
+    shown = client.tables.windows(None, "s.t")
+    assert [each.windows for each in (*shown.built, *shown.gaps)] == [24, 24, 4747 * 24]
+
+
+def test_a_commit_does_not_write_the_record_of_every_window_again(project, client):
+    def built(hours):
+        before = set(project.path.parent.glob("lake/**/*.state"))
+        run = client.runs.start(None, as_of=datetime(2026, 1, 1) + timedelta(hours=hours))
+        (new,) = set(project.path.parent.glob("lake/**/*.state")) - before
+        return run.id, new.stat().st_size
+
+    sql = "FROM range($start, $end, INTERVAL 1 HOUR) t(day)"
+    windowed(project, "s.t", sql, every="hour", batch=9999, lookback=1).deploy("--working-tree")
+    runs, sizes = zip(*map(built, (2000, 2100, 2101, 2140, 3200)), strict=True)
+    assert max(sizes[1:4]) * 5 < sizes[0]
+    found = project.rows("SELECT run_id, sum(row_count) FROM system.windows GROUP BY 1")
+    assert dict(found) == dict(zip(runs, (1999, 100, 1, 39, 1061), strict=True))
 
 
 def test_windows_follow_the_zones_clocks_whatever_the_columns_type(project):
@@ -342,7 +431,7 @@ BAD = {
     "start": ({"start": "1.1.2026"}, {}, 6, "like 2026-03-01"),
     "key": ({"evry": "day"}, {}, 7, "not a key"),
     "batch": ({"batch": 0}, {}, 7, "1 or more"),
-    "many": ({"start": "1700-01-01"}, {}, 3, "the limit is 100,000"),
+    "slice": ({"slice": {"raw.events": "ts"}}, {}, 3, "Python asset"),
     "hours": ({"every": "hour"}, {}, 3, "cannot tell them apart"),
     "absent": ({"column": "dya"}, {}, 3, "not a column"),
     "integer": ({"column": "n"}, {}, 3, "Use a DATE"),

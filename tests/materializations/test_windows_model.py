@@ -1,4 +1,7 @@
-"""Whatever happens to a source and to the runs, watched windows equal one query of the source."""
+"""Whatever happens to a source and to the runs, watched windows equal one query of the source.
+
+A history, read as of any past run, equals the source of that run.
+"""
 
 import os
 import random
@@ -20,7 +23,9 @@ from tests.support.faulty_store import FaultyStore
 from tests.support.project import tuples
 
 BERLIN, FIRST = ZoneInfo("Europe/Berlin"), date(2025, 3, 24)
+KIRITIMATI = ZoneInfo("Pacific/Kiritimati")  # for 14 hours a day, its date is not that of UTC
 BEGINS = datetime(2025, 3, 23, 23, tzinfo=UTC)
+NEVER = datetime.max.replace(tzinfo=UTC)
 COLUMNS = pa.schema({"id": pa.int64(), "ts": pa.timestamp("us", "UTC"), "n": pa.int64()})
 DAY = "timezone('Europe/Berlin', ts)::DATE"
 ASSETS = {
@@ -35,14 +40,21 @@ ASSETS = {
         "WHERE day >= $start_date AND day < $end_date HAVING count(*) > 0",
         {"every": "week"},
     ),
+    "s.utc": (
+        "SELECT ts::DATE AS day, sum(n) AS n FROM raw.events GROUP BY 1",
+        {"timezone": KIRITIMATI.key, "start": "2025-03-23", "watch": {"raw.events": "ts"}},
+    ),
 }
+HISTORY = {"materialize": "history", "unique_key": "id", "track": "n", "on_change": "keep"}
 
 
 class Story:
     """A source, a clock, and the things that may happen to them."""
 
-    def __init__(self, client, seed):
-        self.client, self.random, self.ids = client, random.Random(seed), count()
+    def __init__(self, project, client, seed):
+        self.project, self.client = project, client
+        self.random, self.ids, self.past = random.Random(seed), count(), {}
+        self.warnings = 0
         self.rows, self.now = [], BEGINS + timedelta(days=8, hours=1)
 
     def time(self):
@@ -82,28 +94,66 @@ class Story:
         self.client.tables.restore(None, name, self.random.choice(published).snapshot_id)
         self.rows = self.client.sql("FROM raw.events ORDER BY id").to_pylist()
 
+    def a_write_by_hand(self):
+        name = self.random.choice(list(ASSETS))
+        verb = self.random.choice([f"DELETE FROM {name}", f"UPDATE {name} SET n = n + 1"])
+        self.client.tables.execute(None, f"{verb} WHERE n = (SELECT max(n) FROM {name})")
+
+    def the_history_gains_updated_at(self):
+        """Its times rise from run to run, and are all before those of the versions."""
+        sql = "SELECT id, n, now() - INTERVAL 100 YEAR AS changed FROM raw.events"
+        self.project.asset("s.history", sql, updated_at="changed", **HISTORY)
+        self.project.deploy("--working-tree")
+        self.random.choice(self.rows)["n"] += 1
+        self.write(self.client.tables.replace, self.rows)
+
     def maintenance(self):
         keep_last = self.random.choice([1, 9])
         self.client.maintenance.run(None, keep_days=0, keep_last=keep_last, older_than_hours=0)
 
     def a_kill(self):
+        self.now += timedelta(seconds=1)
         command = [sys.executable, "-m", __name__, str(self.now), str(self.random.randrange(30))]
         code = subprocess.call(command, cwd=Path(__file__).parents[2])
         assert code in (0, -signal.SIGKILL)
 
     def run(self, **options):
+        self.now += timedelta(seconds=1)
         run = self.client.runs.start(None, as_of=self.now, **options)
         assert run.status == "succeeded", [task.error_message for task in run.tasks]
 
     def verify(self):
         self.run(atomic=self.random.random() < 0.3, skip_unchanged=self.random.random() < 0.3)
+        self.do_as_warned()
         # Kathmandu's open day is built too, so it covers each day that has closed in Berlin.
         self.require("s.copy", {row["id"]: row["n"] for row in self.rows}, "id")
-        for table, period in (("s.daily", lambda day: day), ("s.weekly", monday)):
-            sums, is_open = Counter(), period(self.now.astimezone(BERLIN).date())
+        for table, period, zone, closing in (
+            ("s.daily", lambda day: day, BERLIN, BERLIN),
+            ("s.weekly", monday, BERLIN, BERLIN),
+            ("s.utc", lambda day: day, UTC, KIRITIMATI),
+        ):
+            sums, is_open = Counter(), period(self.now.astimezone(closing).date())
             for row in self.rows:
-                sums[period(row["ts"].astimezone(BERLIN).date())] += row["n"]
+                sums[period(row["ts"].astimezone(zone).date())] += row["n"]
             self.require(table, {day: n for day, n in sums.items() if day < is_open}, "day")
+        self.past[self.now] = {row["id"]: row["n"] for row in self.rows}
+        self.require_history()
+
+    def do_as_warned(self):
+        """Once its snapshot has expired, a run cannot see which values were changed by hand."""
+        warned = "FROM system.task_logs WHERE message LIKE '%If values were changed%'"
+        if (count := self.client.sql(warned).num_rows) > self.warnings:
+            self.warnings = count
+            self.run(start="2025-03-01")
+
+    def require_history(self):
+        """A key's first version may be dated by its own time, so only known keys are asked for."""
+        versions, known = self.client.sql("FROM s.history").to_pylist(), set()
+        for time, source in self.past.items():
+            known |= source.keys()
+            then = (v for v in versions if v["valid_from"] <= time < (v["valid_to"] or NEVER))
+            found = sorted((v["id"], v["n"]) for v in then if v["id"] in known)
+            assert found == sorted(source.items())
 
     def require(self, table, expected, key):
         assert tuples(self.client.sql(f"SELECT {key}, n FROM {table} ORDER BY 1")) == sorted(
@@ -120,6 +170,7 @@ def monday(day):
 HAPPENINGS = [
     *(Story.late_rows, Story.a_correction, Story.a_deletion, Story.time_passing),
     *(Story.a_backfill, Story.a_run_of_one, Story.a_restore, Story.maintenance, Story.a_kill),
+    *(Story.a_write_by_hand, Story.a_write_by_hand, Story.the_history_gains_updated_at),
 ]
 
 
@@ -131,7 +182,8 @@ def test_watched_windows_equal_one_full_query(project, client, seed, rounds):
     for name, (sql, window) in ASSETS.items():
         plain = {"column": "day", "every": "day", "start": str(FIRST), "timezone": BERLIN.key}
         project.asset(name, sql, materialize="incremental", window=plain | window)
-    story = Story(client, seed)
+    project.asset("s.history", "SELECT id, n FROM raw.events", **HISTORY)
+    story = Story(project, client, seed)
     story.late_rows()
     project.deploy("--working-tree")
     story.verify()
@@ -139,7 +191,7 @@ def test_watched_windows_equal_one_full_query(project, client, seed, rounds):
         for number, happen in enumerate(story.random.sample(HAPPENINGS, len(HAPPENINGS)), 1):
             print(happen.__name__)
             happen(story)
-            if number % 3 == 0:
+            if number % 4 == 0:
                 story.verify()
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.python_assets import python
 from tests.support.waiting import until
 
 
@@ -150,3 +151,31 @@ def test_a_worker_that_wakes_after_a_takeover_publishes_nothing(
     assert client.runs.get(None, "last").status == "succeeded"
     assert project.rows("SELECT count(*) FROM s.t") == [(1,)]
     assert project.rows("SELECT count(*) FROM system.tasks") == [(1,)]
+
+
+def test_a_backfill_that_is_taken_over_builds_only_the_windows_that_are_left(
+    project, client, cli, work, clock, scratch, tmp_path
+):
+    body = f"""
+        with open("{tmp_path}/calls", "a") as calls: calls.write(str(run.start.day))
+        if run.start.day == 1 and os.path.exists("{tmp_path}/slow"):
+            time.sleep(1.1)
+        while run.start.day == 2 and os.path.exists("{tmp_path}/slow"): time.sleep(0.05)
+        return pa.table({{"day": [run.start.date()], "n": [os.path.getsize("{tmp_path}/calls")]}})
+    """
+    window = {"column": "day", "every": "day", "start": "2026-01-01"}
+    python(project, "s.t", body, "run", materialize="incremental", window=window, retries=1)
+    span, calls = ("--start", "2026-01-01", "--end", "2026-01-03"), tmp_path / "calls"
+    project.build(*span)
+    (tmp_path / "slow").touch()
+    project.run(*span, "--no-wait")
+    sleeper = cli.spawn("worker", "--once")
+    until(lambda: calls.read_text() == "1212")
+    sleeper.send_signal(signal.SIGSTOP)
+    (tmp_path / "slow").unlink()
+    clock.skip(seconds=61)
+    work()
+    sleeper.send_signal(signal.SIGCONT)
+    assert sleeper.wait() == 0
+    assert (client.runs.get(None, "last").status, calls.read_text()) == ("succeeded", "12122")
+    assert project.rows("SELECT n FROM s.t ORDER BY day") == [(3,), (5,)]

@@ -30,6 +30,7 @@ from lakana.history import deployments
 from lakana.project.manifest import Asset, Materialize
 from lakana.results.tables import TableKind
 from lakana.sql import constants, quoting
+from lakana.sql.parse import parse
 from lakana.storage.folder import explained
 from lakana.storage.scratch import Scratch
 from lakana.tables import artifacts
@@ -51,11 +52,8 @@ Secrets = Mapping[str, Mapping[str, str]]
 
 @contextmanager
 def rows(attempt: Attempt, asset: Asset, request: RowRequest) -> Iterator[Batch]:
-    with _called(attempt, asset, request.target, _context(attempt, request)) as (
-        service,
-        outcome,
-        _,
-    ):
+    run = _context(attempt, request)
+    with _called(attempt, asset, request.target, run, request.slices) as (service, outcome, _):
         spec = request.spec
         reads_itself = any(names.key(read.name) == attempt.key for read in attempt.reads)
         # What it appends to a table that it saw empty is the whole table.
@@ -93,7 +91,7 @@ def _of_dicts(
 
 def files(attempt: Attempt, asset: Asset, target: Target) -> ArtifactVersion:
     run = RunContext(is_full_refresh=attempt.execution.run.options.full_refresh)
-    with _called(attempt, asset, target, run) as (_, outcome, folder):
+    with _called(attempt, asset, target, run, {}) as (_, outcome, folder):
         if outcome.state != "{}":
             raise ValidationError("An artifact keeps no run.state. Write it to one of its files.")
         return python_artifacts.store(
@@ -119,7 +117,7 @@ def _context(attempt: Attempt, request: RowRequest) -> RunContext:
 
 @contextmanager
 def _called(
-    attempt: Attempt, asset: Asset, target: Target, run: RunContext
+    attempt: Attempt, asset: Asset, target: Target, run: RunContext, slices: Mapping[str, str]
 ) -> Iterator[tuple[Service, Outcome, Path]]:
     """The function has run, and its folder is still there."""
     assert asset.function
@@ -127,7 +125,7 @@ def _called(
     given = {n: secrets.reveal(scope.environment, scope.state, n) for n in asset.function.secrets}
     log = TaskLog(attempt, (value for values in given.values() for value in values.values()))
     with log.hiding_in_errors(), _workspace(attempt) as folder:
-        plans, paths = _inputs(attempt, asset.function.inputs, folder / "inputs")
+        plans, paths = _inputs(attempt, asset.function.inputs, slices, folder / "inputs")
         job = {
             "path": asset.path,
             "function": asset.function.name,
@@ -169,13 +167,16 @@ def _workspace(attempt: Attempt) -> Iterator[Path]:
 
 
 def _inputs(
-    attempt: Attempt, tables: Mapping[str, str], folder: Path
+    attempt: Attempt, tables: Mapping[str, str], slices: Mapping[str, str], folder: Path
 ) -> tuple[dict[str, Plan], dict[str, str]]:
     """By parameter, the plans of its tables and the local paths of its artifacts."""
     reader, plans, paths = attempt.reader(), {}, {}
     for number, (parameter, name) in enumerate(tables.items()):
         if (entry := reader.entry(name)) and entry.kind is TableKind.ARTIFACT:
             paths[parameter] = str(python_artifacts.fetch(attempt, entry, folder / str(number)))
+        elif condition := slices.get(names.key(name)):
+            sql = f"FROM {quoting.table(name)} WHERE {condition}"
+            plans[parameter] = attempt.counted(reader.query(parse(sql, max_chars=len(sql)))).plan
         else:
             plans[parameter] = attempt.counted(reader.table(name)).plan
     return plans, paths

@@ -14,6 +14,7 @@ from lakana.write.batch import Batch
 
 
 class SparkBuilder(SqlBuilder):
+    runs_side_by_side = False
     engine = Engine.SPARK
 
     def problems(self, reader: Reader, project: Manifest, asset: Asset) -> Iterable[Problem]:

@@ -1,43 +1,40 @@
 """The materialization: it finds the windows that are due, and stages as many as make one commit."""
 
-import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import msgspec
 
 from lakana import clock, names
 from lakana.attempts import Attempt
-from lakana.builders.builder import RowRequest, UnknownColumns
-from lakana.engines.plan import Plan
-from lakana.errors import Conflict, LakanaError, ValidationError
-from lakana.history.runs import RunEntry
+from lakana.builders.builder import RowRequest
+from lakana.errors import Conflict, ValidationError
+from lakana.history.runs import RunEntry, RunOptions
 from lakana.materializations import keeping
 from lakana.materializations.keeping import KeepsRows, OnChange
 from lakana.materializations.materialization import Build
-from lakana.materializations.windows import choosing, rows, settings, watching
+from lakana.materializations.windows import (
+    by_hand,
+    choosing,
+    rows,
+    settings,
+    slices,
+    watching,
+    zones,
+)
+from lakana.materializations.windows.gathering import Group
 from lakana.materializations.windows.settings import WindowSettings
 from lakana.materializations.windows.watching import Watched
 from lakana.project.manifest import Asset, Manifest, Materialize
 from lakana.query.reader import Reader
-from lakana.sql import quoting
 from lakana.tables import windows
 from lakana.tables.changelog import Unknown
 from lakana.tables.scan import Scan
-from lakana.tables.schema import Field, Schema
+from lakana.tables.schema import Schema
 from lakana.tables.windows import WindowBuild, WindowRecord
 from lakana.write.batch import Batch, conform
 from lakana.write.updates import Part, RowsUpdate, TableUpdate, Target
-
-
-@dataclass
-class _Group:
-    """The windows of one commit, as their queries run."""
-
-    done: list[int] = field(default_factory=list)
-    state: dict[str, str | None] = field(default_factory=dict)
-    failure: tuple[str, LakanaError] | None = None
 
 
 class Windows(KeepsRows):
@@ -53,13 +50,20 @@ class Windows(KeepsRows):
         return msgspec.convert(self.asset.settings["window"], WindowSettings)
 
     def problems(self) -> Iterator[tuple[str, str]]:
+        return (("window", problem) for problem in slices.problems(self.asset, self.settings))
+
+    def doubts(self) -> Iterator[str]:
         try:
-            self.settings.until(clock.now())
+            self.settings.asked(RunOptions(), clock.now())
         except ValidationError as error:
-            yield "window", str(error)
+            yield str(error)
 
     def verify_inputs(self, reader: Reader, project: Manifest) -> None:
-        watching.verify(reader, project, self.asset, self.settings)
+        own = self.settings
+        watching.verify(reader, project, self.asset, own)
+        for key in own.slice:
+            if (version := reader.versions.get(key)) and version.scan:
+                slices.column_of(version, key, own)
 
     def columns(self, given: Schema) -> Schema:
         self.settings.column_in(given)
@@ -110,14 +114,12 @@ class Windows(KeepsRows):
         in_parts = not (build.is_full_refresh or run.options.atomic)
         queries = list(choosing.batches(due[: attempt.pace.steps], own.batch))
         with ExitStack() as stack:
-            group = _Group()
+            group = Group(build, request, own, stack, in_parts)
             if len(queries) > 1:
-                plan = self._gathered(build, request, queries, group, in_parts=in_parts)
+                plan = group.of_many(queries)
             elif queries or build.is_full_refresh or not build.target.existing:
                 # A new table with no window yet gets its columns from one of no length.
-                numbers = queries[0] if queries else range(own.first, own.first)
-                plan = self._queried(build, request, numbers, group, stack)
-                group.done += numbers
+                plan = group.of_one(queries[0] if queries else range(own.first, own.first))
             else:
                 plan = attempt.session.engine.scanning(build.target.existing.only(()))
             attempt.subject = own.grid.describe(group.done) if group.done else None
@@ -142,24 +144,38 @@ class Windows(KeepsRows):
         attempt, run, own = build.attempt, build.attempt.execution.run, self.settings
         record = None if build.is_full_refresh else windows.record_in(build.target.state)
         record = record or WindowRecord(own.column, own.grid, own.first)
-        reader, asked = attempt.reader(), own.asked(run.options, run.clock)
-        inputs, stale = watching.inputs(reader, self.asset, own), list[int]()
-        built = windows.numbers(record.built)
-        for key, watched in inputs.items() if built else ():
-            found = watching.changed(
-                reader, attempt.session, watched, record.inputs.get(key), own.grid
-            )
-            if isinstance(found, Unknown):
-                attempt.warn(f"Every window is due again, as {found.reason}.")
-            stale += built if isinstance(found, Unknown) else (n for each in found for n in each)
+        asked = own.asked(run.options, run.clock)
+        inputs = watching.inputs(attempt.reader(), self.asset, own)
+        record, stale = msgspec.structs.replace(record, first=own.first), list[int]()
+        if record.built:
+            accepts = self.on_change is OnChange.KEEP
+            stale += by_hand.to_build_again(build, record, accepts=accepts)
+            stale += self._changed_in_inputs(build, record, inputs)
         if record.run_id not in (run.id, run.resumed_from_run_id or run.id):
             stale += asked if run.options.is_backfill else choosing.looked_back(own, record, asked)
         seen = {key: watched.seen for key, watched in inputs.items()}
-        record = msgspec.structs.replace(record, column=own.column, first=own.first, inputs=seen)
+        record = msgspec.structs.replace(record, column=own.column, inputs=seen)
         record = choosing.with_stale(record, stale)
         if run.options.is_backfill and not asked:
             attempt.warn("None of its windows lies between --start and --end, and has closed.")
         return record, self._ready(attempt, choosing.due(record, asked), inputs.values())
+
+    def _changed_in_inputs(
+        self, build: Build, record: WindowRecord, inputs: Mapping[str, Watched]
+    ) -> Iterator[int]:
+        attempt, grid = build.attempt, record.grid
+        column = build.target.metadata.schema().find(record.column)
+        for key, watched in inputs.items():
+            seen = record.inputs.get(key)
+            found = watching.changed(attempt.reader(), attempt.session, watched, seen, grid)
+            if isinstance(found, Unknown):
+                attempt.warn(f"Every window is due again, as {found.reason}.")
+                yield from windows.numbers(record.built)
+                continue
+            reached = [grid.overlapping(*span) for span in found]
+            if found and column and not zones.keeps_to_the_zone(self.asset, column, grid, watched):
+                reached += (r for span in found for r in zones.if_dated_in_utc(column, grid, *span))
+            yield from (number for each in reached for number in each)
 
     def _ready(self, attempt: Attempt, due: list[int], inputs: Iterable[Watched]) -> list[int]:
         """Those that need not wait for an input."""
@@ -172,77 +188,8 @@ class Windows(KeepsRows):
             due = ready
         return due
 
-    def _queried(
-        self, build: Build, request: RowRequest, numbers: range, group: _Group, stack: ExitStack
-    ) -> Plan:
-        """The rows of one query, which can be read until the stack closes."""
-        own = self.settings
-        build.attempt.subject = own.grid.describe(numbers) if numbers else None
-        request = replace(request, window=own.grid.window(numbers), state=dict(group.state))
-        batch = stack.enter_context(build.unsifted_rows(request))
-        group.state |= batch.state
-        column = own.column_in(batch.columns)
-        self._warn_of_zones(build.attempt, batch.plan, column, numbers)
-        return rows.within(batch.plan, column, own.grid, numbers)
-
-    def _warn_of_zones(self, attempt: Attempt, plan: Plan, column: Field, numbers: range) -> None:
-        """A query that picks rows by the zone's bounds and dates them in UTC loses some."""
-        grid, query = self.settings.grid, self.asset.query
-        used = {each.name for each in query.parameters} if query else set()
-        window = grid.window(numbers)
-        message = (
-            f"The query gives rows whose {column.name!r} is just outside their window, and they "
-            f"are dropped. Queries run in UTC, so the day in {grid.timezone} is $start_date or "
-            f"timezone('{grid.timezone}', TIME)::DATE, and a TIMESTAMP must be UTC. If you mean to "
-            "drop them, filter them out."
-        )
-        if (
-            numbers
-            and "start" in used
-            and "start_date" not in used
-            and (window.start.utcoffset() or window.end.utcoffset())
-            # A query that names the zone for a DATE is spared the second reading.
-            and not (query and column.type == "date" and grid.timezone in query.text)
-            and message not in attempt.warnings
-            and rows.spills(attempt.session, plan, column, grid, numbers)
-        ):
-            attempt.warn(message)
-
-    def _gathered(
-        self,
-        build: Build,
-        request: RowRequest,
-        queries: Sequence[range],
-        group: _Group,
-        *,
-        in_parts: bool,
-    ) -> Plan:
-        """The rows of queries until it is time to publish, so that they can share data files."""
-        attempt, paths = build.attempt, list[str]()
-        session, until = attempt.session, time.monotonic() + attempt.pace.seconds
-        for numbers in queries:
-            state, path = dict(group.state), session.engine.scratch / f"{clock.new_id()}.parquet"
-            try:
-                with ExitStack() as stack:
-                    plan = self._queried(build, request, numbers, group, stack)
-                    session.spool(session.use(plan), path)
-                paths.append(str(path))
-            except LakanaError as error:
-                if isinstance(error, UnknownColumns) and (paths or numbers is not queries[-1]):
-                    group.state |= error.state
-                elif in_parts and paths and not attempt.watchdog.reason():
-                    group.state, group.failure = state, (attempt.subject or "", error)
-                    break
-                else:
-                    raise
-            group.done += numbers
-            if in_parts and paths and time.monotonic() > until:
-                break
-        options = "union_by_name = true, hive_partitioning = false"
-        return Plan(f"FROM read_parquet({quoting.files(paths)}, {options})")
-
     def _written(
-        self, build: Build, batch: Batch, record: WindowRecord, group: _Group
+        self, build: Build, batch: Batch, record: WindowRecord, group: Group
     ) -> TableUpdate:
         """The batch in place of its windows' rows, with the record that says so."""
         own, run, session = self.settings, build.attempt.execution.run, batch.session
@@ -254,13 +201,21 @@ class Windows(KeepsRows):
         state = {**group.state, windows.RECORD: msgspec.json.encode(record).decode()}
         if not build.has_old_logic or (record.logic == logic and not record.outdated):
             state = keeping.renewed(build) | state
+        if by_hand.has_written(build.target):
+            state[windows.WRITTEN] = None  # so that there is a snapshot, even with no new row
         batch = replace(batch, state=state)
         update = batch.rewrite(rows.replacing(batch, column, own.grid, done))
-        if not done or not isinstance(update, RowsUpdate):
+        if not isinstance(update, RowsUpdate):
             return update
-        builds = windows.builds_in(build.target.state) if batch.existing else {}
-        written, now = Scan(batch.columns, update.added, is_uniform=True), clock.now()
-        for number, count in rows.counts(session, written, column, own.grid, done).items():
-            builds[number] = WindowBuild(count, run.id, now)
-        files = {windows.BUILDS: windows.builds_file(builds)}
-        return replace(update, change=replace(update.change, state_files=files))
+        change = update.change
+        state = {**change.state, windows.WRITTEN: str(change.snapshot_id)}
+        files: dict[str, bytes] = {}
+        if done:
+            written, now = Scan(batch.columns, update.added, is_uniform=True), clock.now()
+            counts = rows.counts(session, written, column, own.grid, done)
+            builds = {number: WindowBuild(count, run.id, now) for number, count in counts.items()}
+            emptied, files = windows.with_builds(
+                build.target.state if batch.existing else {}, builds
+            )
+            state |= dict.fromkeys(emptied)
+        return replace(update, change=replace(change, state=state, state_files=files))

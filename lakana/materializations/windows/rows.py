@@ -22,7 +22,7 @@ _MOST_RANGES_TO_PRUNE_BY = 50
 def within(rows: Plan, column: Field, grid: Grid, numbers: range) -> Plan:
     """Those in the windows. A NULL belongs to none, and fails the query."""
     name = quoting.identifier(column.name)
-    start, end = _bounds(column, grid, numbers)
+    start, end = bounds(column, grid, numbers)
     message = (
         f"The column {column.name!r} is the window's, and a row has NULL in it. "
         "Filter such rows out, or fill it in."
@@ -57,7 +57,7 @@ def replacing(batch: Batch, column: Field, grid: Grid, done: Sequence[int]) -> R
     session, rows, existing = batch.session, batch.plan, batch.existing
     if not existing or not done:
         return Rewrite(rows, deleted=0)
-    spans = [_bounds(column, grid, run) for run in windows.runs(done)]
+    spans = [bounds(column, grid, run) for run in windows.runs(done)]
     ends = spans if len(spans) <= _MOST_RANGES_TO_PRUNE_BY else [(spans[0][0], spans[-1][1])]
     tests = [
         [Comparison(column.name, ">=", (start,)), Comparison(column.name, "<", (end,))]
@@ -105,7 +105,7 @@ def counts(
     return found
 
 
-def _bounds(column: Field, grid: Grid, numbers: range) -> tuple[str, str]:
+def bounds(column: Field, grid: Grid, numbers: range) -> tuple[str, str]:
     """SQL for the start and the end, in the column's own type."""
     given = grid.window(numbers).parameters
     start, end = given["start_date"], given["end_date"]

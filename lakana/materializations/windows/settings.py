@@ -27,6 +27,8 @@ class WindowSettings(Stored, frozen=True, forbid_unknown_fields=True):
     """From an input's key to its time column."""
     batch: int = 1
     partial: bool = False
+    slice: dict[str, str] = {}
+    """Like `watch`."""
 
     @property
     def grid(self) -> Grid:
@@ -36,19 +38,10 @@ class WindowSettings(Stored, frozen=True, forbid_unknown_fields=True):
     def first(self) -> int:
         return self.grid.number(parse_time(self.start))
 
-    def until(self, clock: datetime) -> range:
-        """The windows that may be built at that time. Raises if they are too many."""
-        stop = self.grid.number_after(clock) if self.partial else self.grid.number(clock)
-        if (count := stop - self.first) > MAX_WINDOWS:
-            raise ValidationError(
-                f"window has {count:,} {self.every}s from its start to {clock:%Y-%m-%d}, and the "
-                f"limit is {MAX_WINDOWS:,}. Use a later start, or longer windows."
-            )
-        return range(self.first, stop)
-
     def asked(self, options: RunOptions, clock: datetime) -> range:
-        """Those of them that the run's `--start` and `--end` touch."""
-        grid, allowed = self.grid, self.until(clock)
+        """The windows that may be built at that time, and that `--start` and `--end` touch."""
+        grid, first = self.grid, self.first
+        stop = grid.number_after(clock) if self.partial else grid.number(clock)
         start, end = (
             grid.zoned(parse_time(text)) if text else None
             for text in (options.window_start, options.window_end)
@@ -58,16 +51,23 @@ class WindowSettings(Stored, frozen=True, forbid_unknown_fields=True):
                 f"--end ({end}) is not after --start ({start}). The end is never included: give "
                 "the time at which the last window ends."
             )
-        return range(
-            max(allowed.start, grid.number(start)) if start else allowed.start,
-            min(allowed.stop, grid.number_after(end)) if end else allowed.stop,
+        found = range(
+            max(first, grid.number(start)) if start else first,
+            min(stop, grid.number_after(end)) if end else stop,
         )
+        if len(found) > MAX_WINDOWS:
+            raise ValidationError(
+                f"A run would span {grid.describe(found)}, and the limit is {MAX_WINDOWS:,}. Give "
+                "window a later start or longer windows, or run with --start and --end."
+            )
+        return found
 
-    def column_in(self, columns: Schema) -> Field:
-        column = time_column(columns, self.column, "window")
+    def column_in(self, columns: Schema, name: str | None = None, key: str = "window") -> Field:
+        """The result's time column, or that one of an input."""
+        column = time_column(columns, name or self.column, key)
         if column.type == "date" and self.every is Every.HOUR:
             raise ValidationError(
-                f"window has hours, and its column {column.name!r} is a DATE, which cannot tell "
+                f"window has hours, and the column {column.name!r} is a DATE, which cannot tell "
                 "them apart. Use a timestamp, or every: day."
             )
         return column
@@ -100,7 +100,7 @@ def _zone(node: Node) -> str:
 
 
 @values.shaped(values.mapping_of(values.TEXT))
-def _watch(node: Node) -> dict[str, str]:
+def _time_columns(node: Node) -> dict[str, str]:
     if not isinstance(node.value, dict):
         raise values.wrong(node, "Map each input to its time column, like {raw.events: ts}.")
     return {names.key(table): values.name(column) for table, column in node.value.items()}
@@ -119,9 +119,10 @@ _READERS: dict[str, values.Reader] = {
     "start": _start,
     "timezone": _zone,
     "lookback": values.whole,
-    "watch": _watch,
+    "watch": _time_columns,
     "batch": _batch,
     "partial": values.flag,
+    "slice": _time_columns,
 }
 
 

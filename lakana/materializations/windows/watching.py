@@ -85,8 +85,8 @@ def _require_watchable(key: str, entries: dict[str, TableEntry | None]) -> None:
 
 def changed(
     reader: Reader, session: Session, watched: Watched, before: Seen | None, grid: Grid
-) -> list[range] | Unknown:
-    """The windows of `grid` in which the input's rows differ from those that were seen."""
+) -> list[tuple[datetime, datetime]] | Unknown:
+    """The stretches of time in which the table's rows differ from those that were seen."""
     files = _files_changed(watched, before)
     if isinstance(files, Unknown):
         return files
@@ -103,7 +103,7 @@ def changed(
             f"UNION ALL SELECT *, -1 FROM ({sides[1].sql})) "
             f'GROUP BY {columns} HAVING sum("lakana.weight") <> 0'
         )
-    return [grid.overlapping(*span) for span in _spans(session, rows, watched, grid)]
+    return list(_spans(session, rows, watched, grid))
 
 
 def _files_changed(watched: Watched, before: Seen | None) -> FileChanges | Unknown:

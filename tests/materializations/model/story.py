@@ -85,6 +85,8 @@ class Asset:
         table = copy.deepcopy(self.table) or Table()
         if not self.has_materialize and table.keeps_rows and table.rows and not is_full:
             raise Fails("has lost `materialize")
+        if table.column != self.column and self._leads_from(table.column) and kind.keeps_rows:
+            table.logics.discard((self.kind.source, self.factor, table.column))
         others = table.logics - {logic} if table.rows else set()
         is_full = (is_full and kind.can_start_over) or not kind.keeps_rows
         if is_full or (others and self.on_change == "rebuild"):
