@@ -6,9 +6,9 @@ import io
 import os
 import zlib
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
@@ -109,11 +109,20 @@ class File(Record, frozen=True):
         )
 
     def rewritten(self, scratch: Path, blocks: Iterable[bytes]) -> "File":
-        """A full disk is not reported as the file's fault, for which a load would skip it."""
+        """Each block is written while the next is made."""
         copy = scratch / clock.new_id()
-        for block in chain([b""], blocks):
+
+        def append(block: bytes) -> None:
+            # A full disk is not the file's fault, for which a load would skip it.
             with explained(str(scratch)), copy.open("ab") as stream:
                 stream.write(block)
+
+        with ThreadPoolExecutor(1) as writer:
+            last = writer.submit(append, b"")
+            for block in blocks:
+                last.result()
+                last = writer.submit(append, block)
+            last.result()
         return replace(self, path=str(copy))
 
     def unpacked(self, scratch: Path) -> "File":
