@@ -20,6 +20,11 @@ FILE = re.compile(r"(?:#|--) ((?:assets|checks|macros|unit_tests)/\S+|lakana\.ya
 SET_UP = re.compile(
     r"^(git clone|pip install|python3? -m venv|make |\. \.venv|cd lakana).*\n", re.M
 )
+GIT_USER = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in {"NAME": "Example", "EMAIL": "example@example.com"}.items()
+}
 
 
 def script(page):
@@ -41,9 +46,12 @@ def script(page):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if script(page)], ids=lambda page: page.name
 )
-def test_a_pages_commands_run(page, tmp_path):
+def test_a_pages_commands_run(page, tmp_path, request):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    environment = os.environ | {"PATH": path, "EXAMPLES": str(ROOT / "examples")}
+    given = {"PATH": path, "EXAMPLES": str(ROOT / "examples"), **GIT_USER}
+    if "$BUCKET" in script(page):
+        given["BUCKET"] = request.getfixturevalue("s3").url
+    environment = os.environ | given
     with (tmp_path / ".output").open("w+") as output:
         command = ["bash", "-e", "-c", script(page)]
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
