@@ -18,7 +18,7 @@ from lakana.cli import terminal, tree
 from lakana.cli.invocation import FAILED, INTERRUPTED, WINDOWS, WRONG_USAGE, Invocation
 from lakana.runs.signals import Unwinding
 
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000  # by default, imports alone set off hundreds
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000  # by default, imports alone set off hundreds
 _QUERY_WITH_LEADING_COMMENT = re.compile(r"--(?![a-z-]+=).*\n")
 
 

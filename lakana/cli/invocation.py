@@ -55,13 +55,25 @@ class Invocation(typer.Context):
     def environment_name(self) -> str:
         return self.environment or os.environ.get("LAKANA_ENV") or "dev"
 
+    @property
+    def is_served(self) -> bool:
+        """Whether another process has the lake: a server, or the worker of this task."""
+        given = self.shared.url or (os.environ.get("LAKANA_URL") and not self.shared.lake)
+        return bool(given or os.environ.get("LAKANA_TASK"))
+
+    def open_databases(self, count: int) -> None:
+        """Have the DuckDB databases that the command will need opened during its imports."""
+        if not self.is_served:
+            from lakana.sql import databases
+
+            databases.open_ahead(count)
+
     @cached_property
     def client(self) -> "Client":
         from lakana.cli import logs
         from lakana.client import Client
 
-        served = self.shared.url or (os.environ.get("LAKANA_URL") and not self.shared.lake)
-        if platform.system() == "Windows" and not served:
+        if platform.system() == "Windows" and not self.is_served:
             raise Unavailable(WINDOWS)
         self.with_resource(logs.on_standard_error(verbose=self.shared.verbose))
         return Client(lake=self.shared.lake, url=self.shared.url, environment=self.environment)

@@ -13,6 +13,8 @@ from lakana.cli.layout import Cell
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from lakana.formats.previews import Preview
+
 SHOWN = 50
 _WIDEST_CELL = 72
 _PLAN_COLUMNS = ["explain_key", "explain_value"]
@@ -32,11 +34,11 @@ class Destination:
         flag: str = "--max-rows, or use --out",
     ) -> None:
         """`flag` is what gives more rows."""
-        from lakana.formats.export import format_of
-
         if out == "-":
             out, format = None, format or ("json" if call.wants_json else "csv")
         if out is not None:
+            from lakana.formats.export import format_of
+
             format = format or format_of(out)
             if format is None:
                 call.fail(f"The name {out} suggests no format. Add --format csv, json or parquet.")
@@ -54,14 +56,18 @@ class Destination:
         self.call, self.out, self.format = call, out, format
         self.spreadsheet, self.max_rows, self.flag = spreadsheet, max_rows, flag
 
-    def send(self, read: Callable[[int | None], "pa.RecordBatchReader"]) -> None:
-        """`read` starts the query, given the most rows that are wanted."""
-        from lakana.formats.export import export
-
+    def send(
+        self,
+        read: Callable[[int | None], "pa.RecordBatchReader"],
+        preview: Callable[[int], "Preview"] | None = None,
+    ) -> None:
+        """`read` starts the query, given the most rows wanted. `preview` serves a screen sooner."""
         if self.format is None:
             most = SHOWN if self.max_rows is None else min(self.max_rows, sys.maxsize - 1)
-            _show(read(most + 1), most, self.flag)
+            _show(preview(most) if preview else _previewed(read(most + 1), most), self.flag)
             return
+        from lakana.formats.export import export
+
         reader = read(self.max_rows)
         if self.out is not None:
             count = self._save(reader, self.out, self.format)
@@ -105,24 +111,23 @@ class Destination:
                 shutil.copyfileobj(held, sys.stdout.buffer)
 
 
-def _show(reader: "pa.RecordBatchReader", most: int, flag: str) -> None:
-    import pyarrow as pa
-
+def _previewed(reader: "pa.RecordBatchReader", most: int) -> "Preview":
     from lakana.formats.export import preview
 
-    whole = reader.read_all()  # A query is counted as read only when its reader is exhausted.
-    header, rows, more = preview(whole.to_reader(), most)
-    if header == _PLAN_COLUMNS:
-        terminal.verbatim("\n".join(plan or "" for _, plan in rows))
+    # A query is counted as read only when its reader is exhausted.
+    return preview(reader.read_all().to_reader(), most)
+
+
+def _show(first: "Preview", flag: str) -> None:
+    if first.header == _PLAN_COLUMNS:
+        terminal.verbatim("\n".join(plan or "" for _, plan in first.rows))
         return
-    numeric = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
-    right = [any(test(kind) for test in numeric) for kind in whole.schema.types]
-    _draw(header, rows, right)
-    if more:
-        first = names.counted(most, "row")
-        terminal.say(f"The first {first}; there are more. Raise {flag}.")
+    _draw(first.header, first.rows, first.is_numeric)
+    count = names.counted(len(first.rows), "row")
+    if first.has_more:
+        terminal.say(f"The first {count}; there are more. Raise {flag}.")
     else:
-        terminal.say(f"({names.counted(len(rows), 'row')})", colour="dim")
+        terminal.say(f"({count})", colour="dim")
 
 
 def _draw(header: Sequence[str], rows: Sequence[_Cells], right: Sequence[bool]) -> None:

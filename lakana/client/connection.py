@@ -1,8 +1,8 @@
 """A direct connection: it finds the lake, says who is calling, and audits every refusal."""
 
 import os
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -120,21 +120,28 @@ class Connection:
 
     def call(self, operation: Operation, resource: object, *args: Any, **kwargs: Any) -> Any:
         in_environment = "{environment}" in operation.path
-        try:
-            with reserve.spending() if operation.frees_space else nullcontext():
-                result = operation.function(resource, *args, **kwargs)
-        except PermissionDenied as refusal:
-            given = args[0] if args else kwargs.get("environment")
-            name = (given or self.environment) if in_environment else None
-            with suppress(LakanaError):
-                self._audit(name, operation.name, refusal)
-            raise
+        given = args[0] if args else kwargs.get("environment")
+        with (
+            self.auditing(operation.name, (given or self.environment) if in_environment else None),
+            reserve.spending() if operation.frees_space else nullcontext(),
+        ):
+            result = operation.function(resource, *args, **kwargs)
         if operation.method != "GET" and not in_environment and operation.name != "lake.copy":
             from lakana.history import fold
 
             lake = self._find(None)
             fold.fold_if_due(lake, lake.log, self.settings)
         return result
+
+    @contextmanager
+    def auditing(self, action: str, environment: str | None) -> Iterator[None]:
+        """Record a refusal in the environment's log, or with None in the lake's."""
+        try:
+            yield
+        except PermissionDenied as refusal:
+            with suppress(LakanaError):
+                self._audit(environment, action, refusal)
+            raise
 
     def _audit(self, environment: str | None, action: str, refusal: PermissionDenied) -> None:
         lake = self._find(environment)

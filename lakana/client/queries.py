@@ -1,10 +1,14 @@
 """`client.queries`: those that are running, and what is behind `Client.sql`."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from lakana.access.scope import Scope
 from lakana.checks import failing_rows
 from lakana.client.operation import IN_ENVIRONMENT, Resource, operation
+from lakana.formats.previews import Preview
 from lakana.query import queries, running
+from lakana.query.reader import Reader, Reading
 from lakana.results.tables import RunningQuery
 from lakana.storage import patience
 
@@ -31,15 +35,31 @@ class Queries(Resource):
 
         `parameters` has the values for each `$name`, or in order for `$1` or `?`.
         """
+        scope, read = self._planned(environment, query, timeout, parameters)
+        return queries.stream(scope, read, sql=query, max_rows=max_rows, timeout=timeout)
+
+    def _preview(
+        self, environment: str | None, query: str, limit: int, timeout: float | None
+    ) -> Preview:
+        """`_stream`'s first rows as text, for one who holds the lake."""
+        with self._connection.auditing(
+            "queries.stream", environment or self._connection.environment
+        ):
+            scope, read = self._planned(environment, query, timeout)
+            return queries.preview(scope, read, query, limit, timeout)
+
+    def _planned(
+        self,
+        environment: str | None,
+        query: str,
+        timeout: float | None,
+        parameters: Parameters | None = None,
+    ) -> tuple[Scope, Callable[[Reader], Reading]]:
         with patience.within(timeout):
             scope = self._connection.scope(environment, may_be_new=True)
         parsed = queries.parsed(scope, query, parameters)
-        return queries.stream(
-            scope,
-            lambda reader: queries.reading_of(failing_rows.resolving(reader, parsed), parsed),
-            sql=query,
-            max_rows=max_rows,
-            timeout=timeout,
+        return scope, lambda reader: queries.reading_of(
+            failing_rows.resolving(reader, parsed), parsed
         )
 
     @operation("GET", IN_ENVIRONMENT + "/queries")

@@ -2,7 +2,6 @@
 
 import glob
 import itertools
-import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -12,32 +11,9 @@ import duckdb
 
 from lakana import storage
 from lakana.engines.plan import Plan, spelled
-from lakana.sql import quoting
+from lakana.sql import databases, quoting
 
-_SPARES = 2
 _catalogs = itertools.count()
-_spares: list[duckdb.DuckDBPyConnection] = []
-_opening = threading.Lock()
-
-
-def open_ahead() -> None:
-    """Open blank databases for the next queries, whose slowest step that is. Each serves one."""
-    if _opening.acquire(blocking=False):
-        try:
-            for _ in range(_SPARES - len(_spares)):
-                _spares.append(_blank())
-        finally:
-            _opening.release()
-
-
-def _blank() -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "python_enable_replacements": False,
-        }
-    )
 
 
 class Reach:
@@ -56,10 +32,7 @@ class Database:
     def __init__(self, reach: Reach, memory: int | None, spill: Path) -> None:
         self.reach = reach
         self.filesystem: Any = None
-        try:
-            self.connection = _spares.pop()
-        except IndexError:
-            self.connection = _blank()
+        self.connection = databases.blank()
         if memory:
             self.connection.execute(f"SET memory_limit = '{memory}B'")
         if any(map(storage.is_remote, (*reach.files, *reach.folders))):

@@ -10,8 +10,9 @@ import pyarrow as pa
 from duckdb.sqltypes import VARCHAR
 
 from lakana.errors import ValidationError
+from lakana.formats import previews
 from lakana.formats.headers import distinct
-from lakana.formats.rendering import as_cell, as_object, as_text
+from lakana.formats.rendering import as_cell, as_object
 from lakana.formats.saving import replacing
 from lakana.sql.quoting import text
 
@@ -39,19 +40,10 @@ def export(
             return _write_csv(connection, reader, out, spreadsheet)
 
 
-def preview(
-    reader: pa.RecordBatchReader, limit: int
-) -> tuple[list[str], list[list[str | None]], bool]:
-    """The header, the first rows as text, and whether there are more."""
+def preview(reader: pa.RecordBatchReader, limit: int) -> previews.Preview:
     table = next(_chunks(reader, rows=limit + 1, size=float("inf")))
     with _connect() as connection:
-        rows = _relation(connection, table.slice(0, limit))
-        cells = ", ".join(
-            as_text(name, type_) if type_.id in ("list", "struct", "map") else f"{name}::VARCHAR"
-            for name, type_ in zip(rows.columns, rows.types, strict=True)
-        )
-        shown = [list(row) for row in rows.project(cells).fetchall()]
-    return table.schema.names, shown, table.num_rows > limit
+        return previews.of(_relation(connection, table), limit)._replace(header=table.schema.names)
 
 
 def _write_csv(

@@ -18,6 +18,10 @@ _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"  # noqa: RUF001
 _NUMBER = r"-\d+(\.\d+)?"
 
 
+def is_number(type_: DuckDBPyType) -> bool:
+    return type_.id in _EXACT_NUMBERS | _FLOATS
+
+
 def as_text(value: str, type_: DuckDBPyType) -> str:
     if type_.id in _NESTED:
         return f"CASE WHEN {value} IS NOT NULL THEN {as_json(value, type_)} END"

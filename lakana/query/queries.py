@@ -2,9 +2,10 @@
 
 import logging
 import time
-from collections.abc import Callable, Generator
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from lakana import durations, names
@@ -13,6 +14,7 @@ from lakana.engines.duck import Engine, Session
 from lakana.engines.plan import Plan
 from lakana.engines.watchdog import TimedOut, Watchdog
 from lakana.errors import LakanaError, TooLarge, ValidationError
+from lakana.formats import previews
 from lakana.history import events, fold
 from lakana.query import running
 from lakana.query.reader import Reader, Reading
@@ -131,6 +133,35 @@ def batches(
     relation: Callable[[Session, str], Any] = lambda session, sql: session.connection.sql(sql),
 ) -> Generator[Any, None, None]:
     """The schema first, then the batches. `relation` makes DuckDB's relation of the plan's SQL."""
+    size = min(_BATCH_ROWS, max_rows or _BATCH_ROWS)
+    with _executing(scope, read, text, seconds) as (session, sql, watched):
+        arrow = watched(lambda: _as_arrow(relation(session, sql), size))
+        fetch, given = partial(next, iter(arrow), None), 0
+        batch = watched(fetch)
+        yield arrow.schema
+        while batch is not None:
+            batch = batch if max_rows is None else batch.slice(0, max_rows - given)
+            given += len(batch)
+            yield batch
+            batch = None if given == max_rows else watched(fetch)
+
+
+def preview(
+    scope: Scope, read: Callable[[Reader], Reading], sql: str, limit: int, timeout: float | None
+) -> previews.Preview:
+    """The first rows as text. It needs no Arrow, whose import takes longer than a small query."""
+    with _executing(scope, read, sql, time_limit(scope, timeout)) as (session, planned, watched):
+        first: previews.Preview = watched(
+            lambda: previews.of(session.connection.sql(planned), limit)
+        )
+    return first
+
+
+@contextmanager
+def _executing(
+    scope: Scope, read: Callable[[Reader], Reading], text: str, seconds: float
+) -> Iterator[tuple[Session, str, Callable[[Callable[[], Any]], Any]]]:
+    """A session, the plan's SQL, and what to call DuckDB through. The read counts at the end."""
     watchdog, left = Watchdog(scope.settings.query_limits__kill_grace_seconds), seconds
 
     def watched(work: Callable[[], T]) -> T:
@@ -151,25 +182,11 @@ def batches(
         engine = stack.enter_context(Engine(scope.settings))
         session = stack.enter_context(engine.session(watchdog))
 
-        def begin() -> tuple[Reading, Any]:
+        def begin() -> tuple[Reading, str]:
             reading = read(Reader(scope, engine, watchdog))
-            sql = session.use(reading.plan)
-            with session.guarded():
-                size = min(_BATCH_ROWS, max_rows or _BATCH_ROWS)
-                return reading, _as_arrow(relation(session, sql), size)
+            return reading, session.use(reading.plan)
 
-        def fetch() -> Any:
-            with session.guarded():
-                return next(source, None)
-
-        reading, arrow = watched(begin)
-        source, given = iter(arrow), 0
-        batch = watched(fetch)
-        yield arrow.schema
-        while batch is not None:
-            batch = batch if max_rows is None else batch.slice(0, max_rows - given)
-            given += len(batch)
-            yield batch
-            batch = None if given == max_rows else watched(fetch)
+        reading, sql = watched(begin)
+        yield session, sql, lambda work: watched(session.guarded()(work))
     with patience.within(left):
         count(scope, reading)

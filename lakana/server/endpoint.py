@@ -14,10 +14,10 @@ from lakana import clock, errors
 from lakana.access import callers
 from lakana.client.connection import Connection
 from lakana.client.contract import Error, Failure, Message
-from lakana.engines import sandbox
 from lakana.lake.lake import Lake
 from lakana.server.exchange import Exchange, Gone
 from lakana.settings import Settings
+from lakana.sql import databases
 
 STATUSES = {
     errors.AuthenticationError.__name__: 401,
@@ -78,7 +78,7 @@ class Endpoint:
                 await anyio.to_thread.run_sync(self._serve, exchange, limiter=self.site.threads)
             tasks.cancel_scope.cancel()
         # While the caller reads the answer, so that the next query need not wait for it.
-        await anyio.to_thread.run_sync(sandbox.open_ahead)
+        databases.open_ahead()
 
     def _serve(self, exchange: Exchange) -> None:
         _messages.set(exchange.messages)

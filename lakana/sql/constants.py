@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from lakana.errors import QueryFailed
+from lakana.sql import databases
 
 if TYPE_CHECKING:
     import duckdb
@@ -16,7 +17,8 @@ _LOCK = threading.Lock()
 _SETUP = """
 SET GLOBAL TimeZone = 'UTC';
 SET GLOBAL lambda_syntax = 'ENABLE_SINGLE_ARROW';
-SET python_enable_replacements = false;
+SET threads = 1;
+SET memory_limit = '1GB';
 SET temp_directory = '';
 SET enable_external_access = false;
 SET lock_configuration = true;
@@ -26,16 +28,7 @@ SET lock_configuration = true;
 @functools.cache
 def _connection(process: int) -> "duckdb.DuckDBPyConnection":
     """Keyed by process id, since a connection does not survive a fork."""
-    import duckdb
-
-    connection = duckdb.connect(
-        config={
-            "threads": 1,
-            "memory_limit": "1GB",
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-        }
-    )
+    connection = databases.blank()
     connection.execute(_SETUP)
     return connection
 

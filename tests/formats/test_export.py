@@ -130,13 +130,13 @@ def test_a_pipe_gets_the_same_bytes(format):
 
 @pytest.mark.parametrize(("count", "more"), [(0, False), (2, False), (3, True)])
 def test_a_preview_says_whether_there_is_more(count, more):
-    shown = [[str(n)] for n in range(min(count, 2))]
-    assert preview(rows(f"FROM range({count}) t(n)", 1), 2) == (["n"], shown, more)
+    shown = [(str(n),) for n in range(min(count, 2))]
+    assert preview(rows(f"FROM range({count}) t(n)", 1), 2) == (["n"], [True], shown, more)
 
 
 def test_a_preview_shows_values_that_python_cannot_hold():
     query = r"SELECT DATE 'infinity', DATE '12345-01-01', '\xFF'::BLOB, NULL"
-    assert preview(rows(query), 5)[1] == [["infinity", "12345-01-01", r"\xFF", None]]
+    assert preview(rows(query), 5).rows == [("infinity", "12345-01-01", r"\xFF", None)]
 
 
 def test_exporting_imports_nothing_slow():

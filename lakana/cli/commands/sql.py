@@ -54,6 +54,7 @@ def sql(
     QUERY is DuckDB SQL, or - to read it from standard input. All its tables are read at one
     commit. The first 50 rows are shown; --out, --format and --output json give all of them.
     """
+    call.open_databases(2)
     if mode and into is None:
         call.fail("--mode says how to write a table. Name the table with --into.")
     if write and into is not None:
@@ -65,8 +66,12 @@ def sql(
             Destination(call, out, format, spreadsheet, max_rows),
             _bound(_text(query), param),
         )
+        client = call.client
         destination.send(
-            lambda most: call.client.stream(text, call.environment, max_rows=most, timeout=timeout)
+            lambda most: client.stream(text, call.environment, max_rows=most, timeout=timeout),
+            None
+            if call.is_served
+            else lambda most: client.queries._preview(call.environment, text, most, timeout),
         )
         return
     unused = {"out": out, "format": format, "spreadsheet": spreadsheet, "max-rows": max_rows}
