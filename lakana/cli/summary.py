@@ -59,13 +59,14 @@ def show(call: Invocation, run: Run) -> None:
 
 def _row(run: Run, task: Task, with_reason: bool) -> tuple[object, ...]:
     only_read = task.kind is TaskKind.SOURCE_CHECK and run.trigger is not Trigger.CHECK
+    gone = "replaced or removed" if task.refresh_mode else "deleted"
     notes = [
         only_read and "only checked, not built by this run",
         task.reused_from and f"reused from {task.reused_from}",
         with_reason and task.kind is TaskKind.ASSET and not task.reused_from and task.build_reason,
         task.note,
         task.refresh_mode and _REFRESHED[task.refresh_mode].format(task.refresh_reason),
-        task.rows_deleted and f"{names.counted(task.rows_deleted, 'row')} deleted",
+        task.rows_deleted and f"{names.counted(task.rows_deleted, 'row')} {gone}",
         task.warnings and f"{names.counted(len(task.warnings), 'warning')} in its log",
         task.waiting_for and _WAITING[task.waiting_for],
         task.status is TaskStatus.CANCELLED and task.error_message,

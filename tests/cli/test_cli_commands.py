@@ -180,3 +180,17 @@ def test_bad_standard_input_is_refused(lake, cli, stdin, kind, said):
     error = cli.error("sql", "-", stdin=stdin)
     assert error.type == kind
     assert said in error.message
+
+
+def test_a_screen_of_rows_is_the_same_through_a_server(cli, server, admin_token, monkeypatch):
+    monkeypatch.setenv("LAKANA_TOKEN", admin_token)
+    for query in (
+        "SELECT 1 AS a, 'x' AS a, 0.5::DECIMAL(1, 1), 1e100, NULL, [1, NULL], {'k': true}, "
+        "MAP {1: 'b'}, '\\xFF'::BLOB, TIMESTAMPTZ '2026-01-01 10:00+02', INTERVAL 3 DAY, "
+        "'a'::ENUM('a'), 2::HUGEINT, '00000000-0000-0000-0000-000000000001'::UUID, '{}'::JSON",
+        "FROM range(300000) ORDER BY 1 DESC",
+        "DESCRIBE SELECT 1 AS a",
+        "SELECT 1 WHERE false -- nothing",
+    ):
+        served = cli("sql", query, "--url", server.url).expect(0)
+        assert cli("sql", query).expect(0).stdout == served.stdout

@@ -64,7 +64,7 @@ def test_help_imports_nothing_heavy():
 def test_build_and_sql_import_only_what_they_need(project):
     project.asset("s.t", "SELECT 1 AS id").check("s.t/has_id", "FROM s.t WHERE id IS NULL")
     assert imported_by("build") & HEAVY <= {"duckdb", "msgspec", "yaml"}
-    assert imported_by("sql", "FROM s.t") & HEAVY <= {"duckdb", "msgspec", "yaml", "pyarrow"}
+    assert imported_by("sql", "FROM s.t") & HEAVY <= {"duckdb", "msgspec", "yaml"}
 
 
 def test_version(cli):
