@@ -42,8 +42,9 @@ databases:
 		|| { $(SUDO) apt-get update -q && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
 			apt-get install -qy --no-install-recommends postgresql mariadb-server; }
 
-# psql, the JDBC driver and Superset, as clients of the SQL port.
+# psql, Superset, and the drivers JDBC, asyncpg and pg8000, as clients of the SQL port.
 sql-tools: .venv/superset/.installed
+	$(INSTALL) asyncpg pg8000
 	@command -v psql >/dev/null && command -v javac >/dev/null \
 		&& test -e /usr/share/java/postgresql.jar \
 		|| { $(SUDO) apt-get update -q && $(SUDO) env DEBIAN_FRONTEND=noninteractive \

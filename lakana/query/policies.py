@@ -106,15 +106,14 @@ def _copy(session: Session, sql: str, need: Need, in_order: bool = True) -> Plan
         value = _NOT_COPIED
         if need.has(name):
             # Parquet would round a HUGEINT, and does not tell every type apart.
-            stored += [
-                f"CAST(#{n} AS {'VARCHAR' if 'HUGEINT' in str(kind) else _typed(kind)}) c{n}"
-            ]
+            stored += [f"CAST(#{n} AS {'VARCHAR' if 'HUGEINT' in str(kind) else typed(kind)}) c{n}"]
             value = f"c{n}"
-        restored += [f"CAST({value} AS {_typed(kind)}) AS {quoting.identifier(name)}"]
+        restored += [f"CAST({value} AS {typed(kind)}) AS {quoting.identifier(name)}"]
     kept = ", ".join(stored) or "true"
     copy = session.spool(f"SELECT {kept} FROM {quoting.subquery(sql)}", in_order=in_order)
     return Plan(f"SELECT {', '.join(restored)} FROM {copy}")
 
 
-def _typed(kind: object) -> str:
+def typed(kind: object) -> str:
+    """A type of DuckDB's, as a cast can name it."""
     return str(kind).replace('"NULL"', "INTEGER")

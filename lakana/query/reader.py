@@ -17,7 +17,7 @@ from lakana.history.system import short_name
 from lakana.query import narrowing, policies, system
 from lakana.results.access import Action
 from lakana.results.tables import TableKind
-from lakana.sql import constants, quoting
+from lakana.sql import binding, constants, quoting
 from lakana.sql.query import Comparison, Query, Span, TableUse, TimeTravel
 from lakana.tables import entries, metadata, pruning, scan
 from lakana.tables.entries import TableEntry, TableVersion
@@ -66,6 +66,8 @@ class Reader:
     """By key, a condition for the rows of a table that it gets."""
     listings: Mapping[str, Plan] = field(default_factory=dict)
     """By key, relations that describe the tables, such as those of `information_schema`."""
+    macros: Sequence[str] = ()
+    """Statements that define functions which its queries may call."""
 
     def session(self) -> Session:
         return self.engine.session(self.watchdog)
@@ -160,6 +162,16 @@ class _Planner:
 
     def render(self, query: Query, inside: tuple[str, ...]) -> str:
         """The query as written, but for the names that DuckDB cannot resolve by itself."""
+        if binding.LOOSE in query.text:
+            from lakana.query import text_parameters
+
+            trial = _Planner(self.reader)
+            plan = trial.finish(trial._rendered(query, inside)).plan
+            with self.reader.session() as session:
+                query = text_parameters.unrounded(session, query, plan, self.reader.macros)
+        return self._rendered(query, inside)
+
+    def _rendered(self, query: Query, inside: tuple[str, ...]) -> str:
         edits: list[tuple[Span, str]] = []
         for use in query.tables:
             parts = plans.relation(use.name)

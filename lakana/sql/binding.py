@@ -3,20 +3,31 @@
 The parser's gate then sees the whole query, and scans skip files by the values.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from lakana import names
 from lakana.errors import ValidationError
 from lakana.sql import parameters, quoting
-from lakana.sql.query import Parameter, Query
+from lakana.sql.query import Parameter, Query, Span
 from lakana.sql.tokens import Tokens, fold
 
 Values = Mapping[str, Any] | Sequence[Any]
 _DIGITS, _DEEPEST = 38, 32
+LOOSE = "/*text*/"
+"""Before a text that another type might round. The reader finds out which type it meets."""
+_FRACTION = r"[-+]?(?=\.?\d)[\d_]*+(?:\.[\d_]++(?:[eE][-+]?\d{1,3})?|\.?[eE]-\d{1,3})"
+_MOMENT = r"\d++[-/ ]\d\d?[-/ ]\d\d?(?:T|\s++)(?=[0:.]*+[1-9])\d\d?:[^']*+"
+_ROUNDABLE = re.compile(rf"'\s*+(?:({_FRACTION})\s*+|{_MOMENT})'", re.ASCII)
+
+
+class Loose(NamedTuple):
+    span: Span
+    text: str
 
 
 def places(tokens: Tokens) -> list[Parameter]:
@@ -59,11 +70,37 @@ def filled(text: str, constants: Sequence[tuple[str, str]]) -> str:
     for each in found:
         if each.name not in given:
             raise ValidationError(f"The parameter ${each.name[:80]} has no value. Give it one.")
-    # A list gets no brackets around it, so that `IN $list` asks for its items.
-    edits = ((each.span, given[each.name]) for each in found)
-    return Query(tokens.text).spliced(
-        (at, sql if sql[0] == "[" else f"({sql})") for at, sql in edits
-    )
+    cast_ends = {end for index, end in enumerate(tokens.ends) if tokens.word(index + 1) == "::"}
+
+    def placed(each: Parameter) -> str:
+        sql = given[each.name]
+        if _ROUNDABLE.fullmatch(sql) and each.span.end not in cast_ends:
+            sql = LOOSE + sql
+        # A list gets no brackets around it, so that `IN $list` asks for its items.
+        return sql if sql[0] == "[" else f"({sql})"
+
+    return Query(tokens.text).spliced((each.span, placed(each)) for each in found)
+
+
+def loose(text: str) -> list[Loose]:
+    """The strings that `filled` has marked."""
+    tokens = Tokens(text)
+    return [
+        Loose(Span(start, end), text[start + 1 : end - 1])
+        for start, end in zip(tokens.starts, tokens.ends, strict=True)
+        if text.endswith(LOOSE, 0, start) and _ROUNDABLE.fullmatch(text, start, end)
+    ]
+
+
+def exact(text: str) -> str:
+    """SQL for the number or the time that such a string has."""
+    found = _ROUNDABLE.fullmatch(quoting.text(text))
+    if not (found and found[1]):
+        return cast(text, "TIMESTAMP")
+    try:
+        return _decimal(Decimal(found[1].replace("_", "")))
+    except ValidationError:
+        return cast(text, "DOUBLE")
 
 
 def constant(value: object, depth: int = 0) -> str:

@@ -8,7 +8,7 @@ from lakana.sql import functions, parameters
 from lakana.sql.inspection import Inspection
 from lakana.sql.query import Expression, Form, Parameter, Query, QueryRefused, QueryTooLarge
 from lakana.sql.tokens import CLOSING, Tokens, fold
-from lakana.sql.tree import Node, is_short, serialize, tree
+from lakana.sql.tree import Node, is_short, serialize, tree, with_pivot_lists
 from lakana.sql.walking import name_read, with_lambda_names
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "parse",
     "parse_expression",
     "parse_many",
+    "plannable",
     "statement",
     "with_values",
 ]
@@ -115,6 +116,12 @@ def analysis(text: str) -> Analysis | None:
     if _ANALYZE.isdisjoint(options):  # DuckDB takes `ANALYZE false` as ANALYZE
         return None
     return Analysis(text[tokens.starts[len(options)] :], "json" in options)
+
+
+def plannable(text: str) -> str:
+    """A SELECT that binds as the statement's own does, and whose plan DuckDB can give."""
+    tokens = Tokens(text, 1)
+    return with_pivot_lists(Tokens(tokens.text[tokens.starts[_after_explain(tokens)] :]))
 
 
 def output_names(query: Query) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ import msgspec
 
 from lakana.sql import quoting
 from lakana.sql.constants import evaluate
+from lakana.sql.query import Query, Span
 from lakana.sql.tokens import CLOSING, OPENING, Tokens
 
 Node = dict[str, Any]
@@ -95,6 +96,15 @@ def _decoded(tokens: Tokens, serialized: str) -> Node:
     except msgspec.DecodeError:
         raise tokens.refusal(0, "A number in the SQL is out of range. Correct it.") from None
     return answer
+
+
+def with_pivot_lists(tokens: Tokens) -> str:
+    """The text with a stand-in list for each pivot column, so that it is one statement."""
+    starts = [*tokens.starts, len(tokens.text)]
+    inserts = (
+        (Span(starts[at], starts[at]), sql) for at, sql in dict(_pivot_lists(tokens)).items()
+    )
+    return Query(tokens.text).spliced(inserts)
 
 
 def _pivot_lists(tokens: Tokens) -> Iterator[tuple[int, str]]:

@@ -24,7 +24,7 @@ from lakana.query import queries
 from lakana.query.reader import Reader, Reading
 from lakana.results.access import Action
 from lakana.results.tables import Modified, TableKind
-from lakana.sql import quoting
+from lakana.sql import binding, quoting
 from lakana.sql.parse import parse
 from lakana.sql.query import Query
 from lakana.sql.statements import Clause, Match, Statement, Verb, parse_statement
@@ -40,7 +40,6 @@ from lakana.write.updates import OnConflict, TableUpdate, Target
 _FILE, _ROW, _CLAUSE = f'"{FILE_COLUMN}"', f'"{ROW_COLUMN}"', '"lakana.clause"'
 _TARGET, _SOURCE = '"lakana target"', '"lakana source"'
 _OPENING = f"WITH {_TARGET} AS NOT MATERIALIZED "
-_PLACEHOLDER = "(SELECT 1)"
 _SAME_COLUMNS = SchemaChangePolicy(Absent.REFUSE, "replace the table")
 
 
@@ -126,7 +125,7 @@ class _Changes:
         statement, condition = self.statement, self.statement.clauses[0].condition
         if statement.verb is Verb.INSERT:
             return self._existing.only(())
-        if statement.source or statement.ctes or not condition:
+        if statement.source or statement.ctes or not condition or binding.LOOSE in condition:
             return self._existing
         own = f"{quoting.table(statement.table)} AS {quoting.identifier(statement.alias)}"
         query = _parsed(f"SELECT 1 FROM {own} WHERE {quoting.subquery(condition)}")
@@ -141,8 +140,9 @@ class _Changes:
         body = " UNION ALL BY NAME ".join(self._selects()) or f"SELECT 0 AS {_CLAUSE} LIMIT 0"
         if statement.verb is Verb.MERGE:  # once, since it need not give the same rows twice
             body = f"WITH {_SOURCE} AS MATERIALIZED (FROM {statement.source}) {body}"
-        found = self._read(f"{_OPENING}{_PLACEHOLDER} FROM ({statement.ctes} FROM ({body}))")
-        sql = found.plan.sql.removeprefix(_OPENING + _PLACEHOLDER)
+        blank = f"{_OPENING}({self._numbered(self._existing.only(())).sql})"
+        found = self._read(f"{blank} FROM ({statement.ctes} FROM ({body}))")
+        sql = found.plan.sql.removeprefix(blank)
         plan = found.plan.selecting(f"{_OPENING}({rows.sql}){sql}").reaching(rows.files)
         own = self.reader.scope.table(self.target.name)
         return Reading(plan, {**found.tables, names.key(own.name): own})

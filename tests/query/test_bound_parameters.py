@@ -43,6 +43,33 @@ def test_a_number_is_a_value_and_never_the_place_of_a_column(client):
     assert tuples(client.sql(sql, parameters=(1, 2))) == [(3,), (2,)]
 
 
+def test_text_keeps_its_value_whatever_it_is_compared_with(client):
+    for n, mode in ((5, "create"), (6, "append")):  # Two files, so that one may be skipped.
+        row = f"SELECT {n} id, 0.2{n} price, DATE '2026-01-0{n}' AS day, '{n}.60' code"
+        client.tables.write_query("dev", "raw.t", row, mode=mode)
+    for condition, value, ids in (
+        ("id > $1", "5.6", [6]),
+        ("id < $1", " 54e-1", [5]),
+        ("id IN ($1, 5)", "5.6", [5]),
+        ("id = $1", "6.0", [6]),
+        ("id > $1", "5." + "9" * 12, [6]),
+        ("price BETWEEN $1 AND 1", "0.251", [6]),
+        ("day < $1", "2026-01-05T00:00:01", [5]),
+        ("day = $1", "2026-01-05 12:00", []),
+        ("code >= $1", "5.7", [6]),
+        ("'é' <> $1 AND (code = $1 OR id > $1)", "5.6", [6]),
+        ("id > ANY (SELECT 5 GROUP BY 5 > $1, 1 HAVING 5 < $1)", "5.4", [6]),
+        ("id = 5 AND EXISTS (FROM system.tables WHERE row_count < $1)", "2.4", [5]),
+    ):
+        found = client.sql(f"SELECT id FROM raw.t WHERE {condition}", parameters=[value])
+        assert found["id"].to_pylist() == ids, condition
+    pivot = "PIVOT (SELECT code FROM raw.t, unnest([1]) WHERE id > $1) ON code"
+    assert client.sql(pivot, parameters=["5.6"]).to_pylist() == [{"6.60": 1}]
+    assert len(client.sql("EXPLAIN FROM raw.t WHERE id > $1", parameters=["5.6"])) == 1
+    grouped = "SELECT id > $1 AS over, count(*) n FROM raw.t GROUP BY id > $1 ORDER BY 1"
+    assert tuples(client.sql(grouped, parameters=["5.6"])) == [(False, 1), (True, 1)]
+
+
 @pytest.mark.parametrize(("sql", "given", "message"), REFUSED)
 def test_parameters_that_do_not_fit_are_refused(client, sql, given, message):
     with pytest.raises(ValidationError, match=message):
@@ -76,4 +103,8 @@ def test_the_command_types_each_value_by_its_look(cli, client):
     cli("sql", "UPDATE raw.t SET z = z || $1", "--param", "1='; --", "--write").expect(0)
     found = cli.json("sql", "FROM raw.t WHERE d > $day", *given[:2])
     assert found == [{"d": "2026-02-01", "z": "01234'; --", "i": True}]
+    as_text = ("--param", "t=2026/02/01 12:00")
+    cli("sql", "FROM raw.t WHERE d < $t", *as_text, "--into", "raw.v", "--mode", "view").expect(0)
+    cli("sql", "DELETE FROM raw.t WHERE d >= $t", *as_text, "--write").expect(0)
+    assert len(client.sql("FROM raw.v")) == 1
     assert "No calendar" in cli("sql", "SELECT $d", "--param", "d=2026-02-30").stderr

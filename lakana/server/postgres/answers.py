@@ -78,20 +78,21 @@ class Sql:
         query = queries.parsed(scope, sql)
         if edits := dialect.whole_names(query, catalog):
             query = queries.parsed(scope, query.spliced(edits))
-        readings, columns = list[Reading](), list[Column]()
+        readings, columns, macros = list[Reading](), list[Column](), list[str]()
 
         def read(reader: Reader) -> Reading:
             views = catalog.views((use.name for use in query.tables), reader.engine.scratch)
-            reader = replace(failing_rows.resolving(reader, query), listings=views)
+            macros.extend(catalog.macros(called, reader.engine.scratch))
+            reader = replace(failing_rows.resolving(reader, query), listings=views, macros=macros)
             readings.append(queries.reading_of(reader, query))
             return readings[0]
 
         def relation(session: Session, sql: str) -> Any:
-            for macro in catalog.macros(called, session.engine.scratch):
+            for macro in macros:
                 session.rows(macro)
             found = session.connection.sql(sql)
-            sent = [types.sent_as(str(kind)) for kind in found.types]
-            columns.extend(zip(map(dialect.column_name, found.columns), sent, strict=True))
+            columns.extend(map(dialect.column, found.columns, map(str, found.types)))
+            sent = [each for _, each in columns]
             if given is None:
                 return session.connection.sql("SELECT 1")
             # Named first, since a lambda cannot refer to a column by its place.

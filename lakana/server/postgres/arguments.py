@@ -31,6 +31,8 @@ def constant(oid: int, data: bytes | None, is_binary: bool) -> str:
     if not kind and is_binary and oid not in _UNTYPED:
         raise Refusal(Code.NOT_SUPPORTED, f"The type {oid} has no binary form here. Send text.")
     try:
+        if oid in _ELEMENTS and not is_binary and data.lstrip().startswith(b"["):
+            return quoting.text(decoded(data))  # DuckDB's own form, which a cast reads.
         if kind and oid in _ELEMENTS:
             return _array(kind, data) if is_binary else array_of_text(decoded(data), kind)
         return _of_binary(kind, data) if kind and is_binary else _of_text(kind, decoded(data))
@@ -59,6 +61,8 @@ def _of_text(kind: Type | None, text: str) -> str:
         return quoting.text(text)
     if kind is types.NUMERIC:
         return binding.constant(Decimal(text))
+    if kind in (types.INT2, types.INT4, types.INT8, types.OID):
+        text = str(int(text))  # DuckDB would round a fraction.
     if kind is types.BYTEA:
         if not text.startswith("\\x"):
             raise ValueError

@@ -109,6 +109,9 @@ MACRO current_role() AS {user};
 MACRO current_schema() AS {path}[1];
 MACRO current_schemas(_all) AS if(_all, ['pg_catalog'], []) || {path};
 MACRO current_setting(_of) AS (SELECT _value FROM {settings} WHERE lower(_name) = lower(_of));
+MACRO set_config(_of, _to, _is_local) AS if(
+    _to = (SELECT _value FROM {settings} WHERE lower(_name) = lower(_of)), _to,
+    error('set_config() changes no setting here. Use SET.'));
 MACRO pg_backend_pid() AS {process};
 MACRO pg_is_in_recovery() AS false;
 MACRO pg_encoding_to_char(_of) AS 'UTF8';

@@ -6,8 +6,9 @@ What comes out still goes through the gate of every query, so nothing here guard
 import re
 
 from lakana import names
-from lakana.server.postgres import arguments
+from lakana.server.postgres import arguments, types
 from lakana.server.postgres.catalog import PREFIX, Catalog, definitions
+from lakana.server.postgres.rows import Column
 from lakana.sql import binding, quoting
 from lakana.sql.query import Query, Span
 from lakana.sql.tokens import Tokens
@@ -102,9 +103,13 @@ def whole_names(query: Query, catalog: Catalog) -> list[tuple[Span, str]]:
     return edits
 
 
-def column_name(name: str) -> str:
-    """A column that is a call of the catalog's is named after the function."""
-    return found[1] if (found := re.match(PREFIX + r"(\w+)\(", name)) else name
+def column(name: str, kind: str) -> Column:
+    """`count(*)` and a call of the catalog's are named after their functions."""
+    # asyncpg asks for this column to learn an array's type, and knows only `oid[]` and `text[]`.
+    if (name, kind) == ("attrtypoids", "INTEGER[]"):
+        return name, types.Sent(types.OID, is_array=True)
+    found = re.match(rf"{PREFIX}(\w+)\(|(count)_star\(\)$", name)
+    return (found[1] or found[2] if found else name), types.sent_as(kind)
 
 
 def _is_needless(tokens: Tokens, index: int) -> bool:

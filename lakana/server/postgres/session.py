@@ -21,7 +21,7 @@ from lakana.sql.tokens import Tokens
 
 T = TypeVar("T")
 MAX_STATEMENTS, MAX_PORTALS = 1000, 16
-_CASTS = {name: k.oid for k in types.ALL for name in (k.duckdb.lower(), k.name)} | {"int": 23}
+_CASTS = {n: k for k in types.ALL for n in (k.duckdb.lower(), k.name)} | {"int": types.INT4}
 _ENDINGS = (Verb.COMMIT, Verb.ROLLBACK, Verb.ROLLBACK_TO, Verb.EMPTY)
 
 
@@ -341,9 +341,19 @@ def _parameter_types(text: str, declared: Sequence[int]) -> list[int]:
         if not (place.name.isdecimal() and len(place.name) < 6 and 0 < int(place.name) < 2**16):
             raise Refusal(Code.SYNTAX, f"${place.name[:80]} has no number. Write $1, $2 and so on.")
         at = after[place.span.end]
-        is_cast = tokens.word(at) == "::" and tokens.word(at + 2) not in ("[", "with")
-        implied = _CASTS.get(tokens.word(at + 1), 0) if is_cast else 0
+        implied = _cast_to(tokens, at + 1) if tokens.word(at) == "::" else 0
         if tokens.word(at - 3) in ("limit", "offset"):
             implied = types.INT8.oid
         oids[int(place.name)] = oids.get(int(place.name)) or implied
     return [oids.get(number, 0) for number in range(1, max(oids, default=0) + 1)]
+
+
+def _cast_to(tokens: Tokens, at: int) -> int:
+    """The type that is named from this token on, or 0."""
+    kind = _CASTS.get(tokens.word(at))
+    end = tokens.closing(at + 1) + 1 if tokens.word(at + 1) == "(" else at + 1
+    if not kind or tokens.word(end) == "with":
+        return 0
+    if tokens.word(end) != "[":
+        return kind.oid
+    return kind.array_oid if tokens.word(end + 1) == "]" and tokens.word(end + 2) != "[" else 0

@@ -1,9 +1,12 @@
-"""psql, the JDBC driver and Superset on the SQL port. `make test-peers` installs them."""
+"""psql, Superset and other drivers on the SQL port. `make test-peers` installs them."""
 
+import asyncio
 import json
 import os
 import subprocess
 import sys
+from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -47,6 +50,36 @@ def test_the_jdbc_driver_reads_metadata_and_rows(shop):
     rows = ["row 3 0.75 2026-01-04", "row 4 1.00 2026-01-05", "row 5 1.25 2026-01-06"]
     assert [line for line in lines if line.startswith(("row", "key ", "routine"))] == rows * 7
     assert_nothing_hidden_in(lines)
+
+
+def test_asyncpg_sends_and_reads_arrays(shop):
+    import asyncpg
+
+    async def ask():
+        connection = await asyncpg.connect(shop.url(shop.ana))
+        sql = "SELECT count(*), list(id ORDER BY id) ids, list(price ORDER BY id) prices"
+        sql += " FROM raw.orders WHERE id = ANY($1::int[])"
+        found = await connection.fetchrow(sql, [2, 4, 9])
+        await connection.close()
+        return dict(found)
+
+    assert asyncio.run(ask()) == {"count": 2, "ids": [2, 4], "prices": [Decimal("0.5"), 1]}
+
+
+def test_pg8000s_values_are_not_rounded_though_it_sends_them_as_text(shop):
+    import pg8000.native
+
+    with pg8000.native.Connection(
+        "any", "127.0.0.1", "dev", shop.port, password=shop.ana
+    ) as connection:
+        for condition, value in (
+            ("id > :x", 3.6),
+            ("price > :x", Decimal("0.999")),
+            ("day >= :x", datetime(2026, 1, 4, 12)),
+            ("id = ANY(:x::int[])", [4, 5]),
+        ):
+            sql = f"SELECT id FROM raw.orders WHERE {condition} ORDER BY id"
+            assert connection.run(sql, x=value) == [[4], [5]]
 
 
 def test_superset_makes_a_dataset_a_chart_and_a_query(shop, tmp_path):

@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from uuid import UUID
 
+import psycopg
 import pytest
 
 AWKWARD = ["", "NULL", None, 'a "b" \\ {c}, d', " é\n"]
@@ -101,6 +102,17 @@ def test_an_untyped_time_with_a_zone_is_read_as_postgresql_reads_it(db):
     )
     given = ["2026-01-01 +02", "2026-01-01 00:00:00+02", "2026-01-01 02:00:00+02"]
     assert db.execute(sql, given).fetchone() == (True, True, True)
+
+
+def test_an_untyped_value_is_never_rounded_to_its_columns_type(db):
+    sql = "SELECT count(*) FROM raw.orders WHERE current_user = 'admin' AND id > %s AND day >= %s"
+    cursor = db.execute(sql, ["1.6", "2026-01-02 00:00:01+02"])
+    assert (cursor.description[0].name, cursor.fetchone()) == ("count", (4,))
+    for kind, value in (("INT", "5.6"), ("INT[]", "{1,5.6}")):
+        with pytest.raises(psycopg.DataError, match="no value of the type integer"):
+            db.execute(f"SELECT %s::{kind}", [value])
+    lists = db.execute("SELECT %s::DECIMAL(3, 1)[], %s::TEXT[]", ["{1.5}", "[a, b]"]).fetchone()
+    assert lists == ([Decimal("1.5")], ["a", "b"])
 
 
 def test_values_that_python_lacks_have_postgresqls_text(db):
