@@ -74,6 +74,13 @@ class Scope:
     def beneath(self, name: str) -> dict[str, TableEntry | None]:
         return with_tables_under_views([name], partial(entries.lookup, self.state))
 
+    def may_see_sql(self, table: str, reads: Iterable[str]) -> bool:
+        """SQL names what it reads, and its constants may be the values that a policy hides."""
+        rights = self.rights
+        return not rights.policies_on(table) and all(
+            rights.allows(Action.READ_TABLE, name) for name in reads
+        )
+
     def unknown_table(self, name: str) -> NotFound:
         if names.is_system(name):
             return NotFound(

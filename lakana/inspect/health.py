@@ -7,7 +7,7 @@ from lakana.access.scope import Scope
 from lakana.errors import ValidationError
 from lakana.history import events
 from lakana.inspect import descriptions
-from lakana.query import activity, history
+from lakana.query import activity, history, visibility
 from lakana.query.history import History
 from lakana.results.access import Action
 from lakana.results.health import Build, CheckHealth, Health, LastMaintenance, Reader, TableHealth
@@ -16,6 +16,7 @@ from lakana.sql import quoting
 from lakana.tables.entries import Mark, TableEntry
 
 _RECENT = 20
+_SAID = "its last build said: "
 _NOT_AN_ADMIN = "Only an ADMIN of the environment may see who reads a table."
 
 
@@ -41,10 +42,13 @@ def of_table(scope: Scope, name: str, days: int | None) -> TableHealth:
         readers = _readers(past, own, days) if scope.rights.allows(Action.ADMIN) else None
     if readers:
         activity.audit_readers(scope, entry, days, [reader.principal for reader in readers])
+    reason = verdicts[0]["reason"]
+    if reason.startswith(_SAID) and scope.rights.policies_on(name):
+        reason = _SAID + visibility.HIDDEN.rstrip(".")
     return TableHealth(
         entry.name,
         Health(verdicts[0]["health"]),
-        verdicts[0]["reason"],
+        reason,
         summary.state,
         summary.state_message,
         summary.row_count,

@@ -13,6 +13,7 @@ from lakana.sql import quoting
 _NEEDS = {"table_reads": Action.ADMIN, "audit_events": Action.READ_AUDIT_LOG}
 _TABLE_COLUMNS = ("table_name", "asset", "input_name")
 _WITHHELD = quoting.text("The message may quote data, so it is for the run's principal and admins.")
+HIDDEN = "The message is not shown under a row filter or mask."
 
 
 def may_query(scope: Scope, name: str) -> bool:
@@ -54,16 +55,31 @@ def restriction(scope: Scope, name: str) -> str | None:
 
 def _values(scope: Scope, name: str) -> dict[str, str]:
     """By column, what stands in its place."""
-    if name == "tasks" and not scope.rights.allows(Action.ADMIN):
-        own = _is_own(scope.caller, "coalesce(started_at, finished_at)")
-        return {"error_message": f"if(error_quotes_data AND NOT {own}, {_WITHHELD}, error_message)"}
-    if name == "tables" and scope.rights.policies:
-        governed = _among("table_name", [policy.table for policy in scope.rights.policies])
-        return {"metadata_location": f"if({governed}, NULL, metadata_location)"}
+    governed = [policy.table for policy in scope.rights.policies]
+    if name == "tasks":
+        return _of_tasks(scope, governed)
+    if name == "tables" and governed:
+        is_hidden = _among("table_name", governed)
+        return {"metadata_location": f"if({is_hidden}, NULL, metadata_location)"}
     if name == "check_results" and not scope.rights.sees_everything:
         whole = _seen_whole(scope)
         return {column: f"if({whole}, {column}, NULL)" for column in ("value", "expected")}
     return {}
+
+
+def _of_tasks(scope: Scope, governed: list[str]) -> dict[str, str]:
+    own, error = _is_own(scope.caller, "coalesce(started_at, finished_at)"), "error_message"
+    found = {}
+    if not scope.rights.allows(Action.ADMIN):
+        error = f"if(error_quotes_data AND NOT {own}, {_WITHHELD}, error_message)"
+        found["error_message"] = error
+    if governed:  # A load's messages name its files, and a path may hold values of the rows.
+        is_governed, hidden = f"{_among('asset', governed)} AND NOT {own}", quoting.text(HIDDEN)
+        # Only a task that came to its checks has a table, and its message is about those.
+        is_of_build = f"{is_governed} AND error_message IS NOT NULL AND table_id IS NULL"
+        found["error_message"] = f"if({is_of_build}, {hidden}, {error})"
+        found["warnings"] = f"if({is_governed} AND warnings IS NOT NULL, {hidden}, warnings)"
+    return found
 
 
 def _seen_whole(scope: Scope) -> str:

@@ -196,3 +196,15 @@ def test_only_a_reader_of_a_table_is_told_that_it_is_not_built_yet(project, clie
         client.sql("FROM s.t")
     with pytest.raises(PermissionDenied):
         bo.sql("FROM s.t")
+
+
+def test_a_loads_messages_name_no_file_to_someone_under_a_policy(project, client):
+    project.config(sources=["landing"]).file("landing/SECRET-a.csv", "id\n1\n")
+    project.file("assets/raw/t.yaml", "load:\n  from: landing\n  on_changed: refuse\n").build()
+    ana = lakana.Client(token=token_for(client, "ana", "ANALYST"))
+    client.policies.create_filter("dev", "raw.t", "false", principal="ana")
+    for name, content in (("b", "id\n1\n"), ("a", "id\n22\n")):
+        run = project.file(f"landing/SECRET-{name}.csv", content).run()
+        assert "SECRET" in repr(run)
+        seen = (ana.runs.get("dev", run.id), ana.tables.health("dev", "raw.t"))
+        assert_nothing_hidden_in((*seen, ana.reports.html("dev")))

@@ -172,10 +172,13 @@ class Catalog:
     def _tables(self) -> Iterable[tuple[object, ...]]:
         for table, row in self.listing.table_rows():
             entry, schema = table.entry, self._oids["schema " + names.key(table.schema)]
+            query = entry.view.query if entry and entry.view else None
+            if query and not self.scope.may_see_sql(table.name, (u.name for u in query.tables)):
+                query = None
             yield (
                 *(self._oid_of(table), schema, entry and entry.size_bytes),
                 *(table.schema, table.own_name, row["table_type"], table.description),
-                entry.view.query.text if entry and entry.view else None,
+                query and query.text,
             )
 
     def _columns(self) -> Iterable[tuple[object, ...]]:

@@ -52,6 +52,9 @@ def shop(kept, tmp_path_factory):
         admin.tables.write_query("dev", "raw.eu.stores", "SELECT 1 AS id")
         admin.tables.write_query("dev", "gold.orders", "SELECT id FROM raw.orders", mode="view")
         admin.tables.write_query("dev", "vault.SECRET_plans", "SELECT 1 AS SECRET_column")
+        for view, sql in (("plans", "FROM vault.SECRET_plans"), ("codes", "SELECT 'SECRET' code")):
+            admin.tables.write_query("dev", f"raw.{view}", f"SELECT 1 id FROM ({sql})", mode="view")
+        admin.policies.create_filter("dev", "raw.codes", "false", principal="ana")
         server = serving.Server(str(lake), admin.token, lake.with_name("log"), "--sql-port", "0")
         made.append(Shop(admin, stack.enter_context(contextlib.closing(server)), ana))
     yield made[0]
