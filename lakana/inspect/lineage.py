@@ -1,7 +1,7 @@
 """`table lineage`: the graph of every deployed project and every view, as far as one may read."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from lakana import names
@@ -14,9 +14,10 @@ from lakana.inspect import descriptions
 from lakana.query.reader import Reader, Reading, reached
 from lakana.results.access import Action
 from lakana.results.comparisons import Lineage, LineageEdge
+from lakana.results.tables import TableKind
 from lakana.sql.parse import with_values
 from lakana.sql.query import Query
-from lakana.tables import metadata
+from lakana.tables import entries, metadata
 from lakana.tables.entries import TABLES, TableVersion
 from lakana.tables.grid import ANY_WINDOW
 from lakana.tables.scan import Scan
@@ -54,11 +55,16 @@ def follow(scope: Scope, name: str, column: str | None, downstream: bool) -> Lin
     return Lineage(*start, downstream, tuple(edges), tuple(graph.notes))
 
 
-def column_sources(scope: Scope, tables: Iterable[str]) -> dict[str, _Sources]:
-    """For each column of these tables that can be followed, those that it is computed from."""
+def column_sources(scope: Scope, tables: Mapping[str, Sequence[str]]) -> dict[str, _Sources]:
+    """For each stored column of these tables that can be followed, those that it comes from."""
+    stored = {names.key(table): columns for table, columns in tables.items()}
     with Engine(scope.settings) as engine, engine.session(Watchdog(0)) as session:
         graph = _Graph(scope, session)
-        return {table: graph.trace(table) for table in tables if graph.has_recipe(table)}
+        return {
+            table: graph.trace_by_names(table, stored) or graph.trace(table)
+            for table in tables
+            if graph.has_recipe(table)
+        }
 
 
 def copies(scope: Scope, table: str, columns: Iterable[str]) -> dict[str, dict[str, list[str]]]:
@@ -146,6 +152,27 @@ class _Graph:
             except LakanaError as error:
                 self._say_why(table, error)
         return self._traced[table]
+
+    def trace_by_names(self, table: str, stored: Mapping[str, Sequence[str]]) -> _Sources | None:
+        """The same with no binding, which is most of its cost, if stored columns tell enough."""
+        from lakana.sql import lineage
+
+        recipe = self._recipes[names.key(table)]
+        inputs = [entries.lookup(self._scope.state, name) for name in recipe.inputs]
+        # The columns of a view or of an outside table may have changed since they were stored.
+        schemas = {
+            entry.name: stored[names.key(entry.name)]
+            for entry in inputs
+            if entry and entry.kind is TableKind.TABLE and names.key(entry.name) in stored
+        }
+        if not recipe.query or recipe.query.files or not 0 < len(schemas) == len(inputs):
+            return None
+        try:
+            query = with_values(recipe.query, ANY_WINDOW.parameters)
+            found = lineage.column_sources(query, schemas, None)
+        except LakanaError:
+            return None
+        return found if found.keys() <= set(map(names.key, stored[names.key(table)])) else None
 
     def _say_why(self, table: str, error: LakanaError) -> None:
         """The cause may name any table or column that the query reads."""

@@ -105,7 +105,7 @@ class Listing:
         for table, columns in zip(self.tables, described, strict=True):
             masked = self._masked_types(table.name, columns)
             for position, column in enumerate(columns, start=1):
-                kind = masked.get(column.name) or _sql_type(column.type)
+                kind = masked.get(column.name) or sql_type(column.type)
                 values = (
                     *(*self._place(table), column.name, position, None),
                     *("YES" if column.nullable or column.name in masked else "NO", kind, None),
@@ -119,7 +119,7 @@ class Listing:
         masks = [policy for policy in self.scope.rights.policies_on(name) if policy.column]
         if not masks:
             return {}
-        stored = {column.name: _sql_type(column.type) for column in columns}
+        stored = {column.name: sql_type(column.type) for column in columns}
         nulls = ", ".join(
             f"NULL{'' if kind.startswith(_NESTED) else '::' + kind} AS {quoting.identifier(column)}"
             for column, kind in stored.items()
@@ -181,10 +181,10 @@ def _short(kind: str) -> str:
     return kind.replace(" WITH TIME ZONE", "TZ")
 
 
-def _sql_type(described: str) -> str:
+def sql_type(described: str) -> str:
     """DuckDB's name for a column's type. A struct or a map is named without its parts."""
     if inner := re.fullmatch(r"list<(.*)>", described, re.DOTALL):
-        return _sql_type(inner[1]) + "[]"
+        return sql_type(inner[1]) + "[]"
     with suppress(ValidationError):
         described = schema.to_duckdb(described).strip('"')
     return described.partition("<")[0].upper()

@@ -1,5 +1,6 @@
 """What each table is: its columns and their sources, its SQL, its checks and its windows."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -11,6 +12,7 @@ from lakana.errors import Unavailable
 from lakana.history import deployments
 from lakana.inspect import lineage, windows
 from lakana.project.manifest import Asset, Check, Input
+from lakana.query.information_schema import sql_type
 from lakana.records import Record
 from lakana.results import tables as described
 from lakana.results.access import Action
@@ -20,6 +22,8 @@ from lakana.tables import entries
 from lakana.tables import windows as stored_windows
 
 _LONGEST_SQL, _LONGEST_CHECK, _READS_AT_ONCE = 20_000, 2_000, 16
+_PLAIN_TYPE = re.compile(r"\b[a-z]\w*(?:\(\d+,\d+\)|\[\d+\])?(?=, |>|$)")
+_INNERMOST = re.compile(r"(list|struct|map)<([^<>]*)>")
 
 
 class Column(Record, frozen=True, array_like=True):
@@ -35,6 +39,7 @@ class DeclaredCheck(Record, frozen=True, omit_defaults=True):
     description: str | None = None
     sql: str | None = None
     is_measured: bool = False
+    is_anomaly: bool = False
 
 
 class Definition(Record, frozen=True, omit_defaults=True):
@@ -68,7 +73,8 @@ def definitions(scope: Scope, tables: Sequence[str]) -> dict[str, Definition]:
         stored = list(pool.map(lambda name: _stored(scope, name), tables))
     traced: Mapping[str, Mapping[str, set[tuple[str, str]]]] = {}
     with suppress(Unavailable):  # an outside source that is down is when the report is needed
-        traced = lineage.column_sources(scope, tables)
+        spelled = ([column.name for column in columns] for columns, _ in stored)
+        traced = lineage.column_sources(scope, dict(zip(tables, spelled, strict=True)))
 
     def define(
         name: str, columns: Sequence[described.Column], built: described.TableWindows | None
@@ -83,7 +89,7 @@ def definitions(scope: Scope, tables: Sequence[str]) -> dict[str, Definition]:
             [
                 Column(
                     column.name,
-                    column.type,
+                    _with_parts(column.type),
                     docs.get(names.key(column.name)) or column.description,
                     sorted(
                         s for s in sources.get(names.key(column.name), ()) if _reads(scope, s[0])
@@ -95,8 +101,9 @@ def definitions(scope: Scope, tables: Sequence[str]) -> dict[str, Definition]:
                 check.name: DeclaredCheck(
                     check.on_failure,
                     check.description,
-                    _sql(scope, check.query, _LONGEST_CHECK),
+                    _sql(scope, name, check.query, _LONGEST_CHECK),
                     is_measured(check),
+                    bool(check.anomaly),
                 )
                 for check in checks[key]
             },
@@ -105,8 +112,7 @@ def definitions(scope: Scope, tables: Sequence[str]) -> dict[str, Definition]:
             path=asset.path if asset else None,
             language=asset.language if asset else None,
             materialize=asset.materialize if asset else "view" if query else None,
-            # Its constants may be the very values that a policy hides.
-            sql=None if scope.rights.policies_on(name) else _sql(scope, query, _LONGEST_SQL),
+            sql=_sql(scope, name, query, _LONGEST_SQL),
             windows=built,
             is_traced=bool(sources),
             is_restricted=not _sees_whole(scope, [name, *read]),
@@ -125,6 +131,15 @@ def _stored(
     return entry.columns(), windows.of_table(scope, name) if has_windows else None
 
 
+def _with_parts(described: str) -> str:
+    """SQL's name for a type, with the parts of a struct or a map."""
+    kind = _PLAIN_TYPE.sub(lambda plain: sql_type(plain[0]), described).replace(": ", " ")
+    while inner := _INNERMOST.search(kind):
+        named = f"{inner[2]}[]" if inner[1] == "list" else f"{inner[1].upper()}({inner[2]})"
+        kind = kind.replace(inner[0], named)
+    return kind
+
+
 def _reads(scope: Scope, table: str) -> bool:
     return scope.rights.allows(Action.READ_TABLE, table)
 
@@ -134,9 +149,8 @@ def _sees_whole(scope: Scope, tables: Iterable[str]) -> bool:
     return all(_reads(scope, key) and not scope.rights.policies_on(key) for key in beneath)
 
 
-def _sql(scope: Scope, query: Query | None, longest: int) -> str | None:
-    """A query names its tables and their columns, so it is for those who may read them all."""
-    if query is None or not all(_reads(scope, use.name) for use in query.tables):
+def _sql(scope: Scope, table: str, query: Query | None, longest: int) -> str | None:
+    if query is None or not scope.may_see_sql(table, (use.name for use in query.tables)):
         return None
     text = query.text.strip()
     return text if len(text) <= longest else f"{text[:longest]}\n-- The rest is left out."

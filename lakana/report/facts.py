@@ -9,13 +9,15 @@ from typing import Any
 from msgspec.structs import replace
 
 from lakana.access.scope import Scope
+from lakana.history.deployments import DEPLOYMENTS
 from lakana.query import history
 from lakana.records import Record
 from lakana.report import catalog, causes
 from lakana.report.catalog import Definition
 from lakana.results.access import Action
 from lakana.results.health import Health
-from lakana.results.runs import Outcome, RunStatus, TaskStatus
+from lakana.results.runs import Outcome, RollbackOutcome, RunStatus, TaskStatus
+from lakana.sql import binding
 
 RECENT = 30
 # These bound the page's size, however long the history.
@@ -35,6 +37,7 @@ class Check(Record, frozen=True, omit_defaults=True):
     expected: str | None = None
     note: str | None = None
     description: str | None = None
+    rollback_outcome: RollbackOutcome | None = None
     is_outdated: bool = False
     """Whether a later build failed before it came to this check."""
     finding: str | None = None
@@ -100,6 +103,7 @@ class Run(Record, frozen=True, omit_defaults=True):
     stands_failed: bool = False
     """It failed as a whole, and no later run of its lane has ended either way."""
     error: str | None = None
+    can_resume: bool = False
 
 
 class Facts(Record, frozen=True):
@@ -160,7 +164,7 @@ WITH own_builds AS (
     QUALIFY row_number() OVER (PARTITION BY table_id ORDER BY ended DESC) <= {RECENT}
 ), histories AS (
     SELECT c.table_id, c.check_name AS name, c.outcome, c.on_failure, c.run_id, c.failing_rows,
-        left(c.error, {_LONGEST_TEXT}) AS error, c.finished_at,
+        left(c.error, {_LONGEST_TEXT}) AS error, c.finished_at, c.rollback_outcome,
         string_agg(coalesce(left(r.outcome, 1), '-'), '' ORDER BY n.ended) AS history,
         list(epoch(n.ended)::BIGINT ORDER BY n.ended) AS checked_at
     FROM system.latest_checks AS c
@@ -174,7 +178,8 @@ WITH own_builds AS (
         list(
             struct_pack(
                 name, h.outcome, h.on_failure, h.run_id, history, h.failing_rows, h.error,
-                r.value, r.expected, r.note, description := left(r.description, {_LONGEST_TEXT})
+                h.rollback_outcome, r.value, r.expected, r.note,
+                description := left(r.description, {_LONGEST_TEXT})
             )
             ORDER BY name
         ) AS checks,
@@ -222,7 +227,13 @@ SELECT run_id AS id, repository || ' / ' || coalesce(job, trigger) AS lane, stat
     status = 'failed' AND error_message IS NOT NULL AND trigger NOT IN ('write', 'library')
         AND finished_at = max(finished_at) FILTER (status IN ('failed', 'succeeded'))
             OVER (PARTITION BY repository, coalesce(job, trigger)) AS stands_failed,
-    CASE WHEN stands_failed THEN left(error_message, {_LONGEST_TEXT}) END AS error
+    CASE WHEN stands_failed THEN left(error_message, {_LONGEST_TEXT}) END AS error,
+    coalesce(
+        status IN ('failed', 'cancelled') AND trigger NOT IN ('write', 'library')
+            AND list_contains($deployed::VARCHAR[], project_version_id)
+            AND run_id NOT IN (SELECT coalesce(resumed_from_run_id, '') FROM system.runs),
+        false
+    ) AS can_resume
 FROM system.runs
 LEFT JOIN (
     SELECT run_id, count(*) AS tasks, count(*) FILTER (status = 'failed') AS failed
@@ -242,7 +253,9 @@ def gather(scope: Scope) -> Facts:
             return past.ask(f"FROM system.{name} ORDER BY {order}", dict[str, Any])
 
         sees_reads = scope.rights.allows(Action.ADMIN)
-        tables, runs = past.ask(_TABLES, Table), past.ask(_RUNS, Run)
+        deployed = [each.version_id for each in past.scope.state.all(DEPLOYMENTS)]
+        tables = past.ask(_TABLES, Table)
+        runs = past.ask(binding.bound(_RUNS, {"deployed": deployed}), Run)
         defined = catalog.definitions(past.scope, [table.name for table in tables])
         return Facts(
             [_explained(table, defined[table.name]) for table in tables],

@@ -25,14 +25,17 @@ def html(scope: Scope) -> str:
         "style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
     )
     flags = troubles.flags(scope.environment)
-    charted = {"tables": found.tables, "runs": found.runs, "slowest": found.slowest, "flags": flags}
+    commands = troubles.commands(found, scope.environment)
+    charted = {"tables": found.tables, "runs": found.runs, "slowest": found.slowest}
+    data = msgspec.json.encode({**charted, "flags": flags, "commands": commands}).decode()
     return _template().render(
         environment=scope.environment.name,
         viewer=scope.caller.name,
         sees_all=scope.rights.sees_everything,
         now=now,
         facts=found,
-        troubles=troubles.of(found.tables, scope.environment),
+        troubles=troubles.of(found.tables),
+        commands=commands,
         failed_runs=[run for run in found.runs if run.stands_failed],
         flags=flags,
         counts=Counter(table.health.value for table in found.tables),
@@ -42,7 +45,7 @@ def html(scope: Scope) -> str:
         style=_source("style.css"),
         script=script,
         # With no `<` in it, no name can end the element that holds it.
-        data=msgspec.json.encode(charted).decode().replace("<", "\\u003c"),
+        data=data.replace("<", "\\u003c"),
     )
 
 

@@ -1,15 +1,20 @@
-"""What needs attention: each failing table, why, what it holds up, and the command to go on."""
+"""What needs attention: each failing table, why, what it holds up, and the commands to go on."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import takewhile
 
 from lakana import names
 from lakana.lake.lake import Environment
 from lakana.records import Record
-from lakana.report.facts import Check, Table
+from lakana.report.facts import Check, Facts, Table
 from lakana.results.health import Health
-from lakana.results.runs import Outcome, TaskStatus
+from lakana.results.runs import Outcome, RollbackOutcome, TaskStatus
+
+Command = tuple[str, str]
+"""What it is for, and its words."""
+_HELD = (RollbackOutcome.ROLLED_BACK, RollbackOutcome.UNPUBLISHED, RollbackOutcome.NOT_A_TABLE)
+_UNBUILT = (TaskStatus.FAILED, TaskStatus.UPSTREAM_FAILED)
 
 
 class Trouble(Record, frozen=True):
@@ -19,10 +24,11 @@ class Trouble(Record, frozen=True):
     downstream: list[str]
     failures: int
     """How many of its latest builds failed in a row."""
-    command: str | None
+    held_back: str | None
+    """If a check kept a write from being published, a sentence that says so."""
 
 
-def of(tables: Sequence[Table], environment: Environment) -> list[Trouble]:
+def of(tables: Sequence[Table]) -> list[Trouble]:
     """Those with the most tables downstream first."""
     readers = defaultdict(list)
     for table in tables:
@@ -33,8 +39,8 @@ def of(tables: Sequence[Table], environment: Environment) -> list[Trouble]:
         checks = [c for c in table.checks if c.is_failing and not c.is_outdated]
         failures = takewhile(lambda status: status is TaskStatus.FAILED, reversed(table.statuses))
         downstream = _downstream(table.name, readers)
-        command = _command(table, checks, environment)
-        found.append(Trouble(table, checks, downstream, len(list(failures)), command))
+        held_back = _held_back(table, checks)
+        found.append(Trouble(table, checks, downstream, len(list(failures)), held_back))
     return sorted(found, key=lambda trouble: -len(trouble.downstream))
 
 
@@ -54,10 +60,41 @@ def flags(environment: Environment) -> str:
     return f" --env {environment.name}{environment.lake.flag}"
 
 
-def _command(table: Table, checks: Sequence[Check], environment: Environment) -> str | None:
-    failed = next((check for check in checks if check.outcome is Outcome.FAILED), None)
-    if failed and not table.error:
-        check = names.for_shell(f"{table.name}/{failed.name}")
-        return f"lakana check rows {failed.run_id} {check}{flags(environment)}"
-    run_id = checks[0].run_id if checks and not table.error else table.last_run_id
-    return run_id and f"lakana runs show {run_id}{flags(environment)}"
+def commands(facts: Facts, environment: Environment) -> dict[str, list[Command]]:
+    """By table in trouble, what to do next, the first step first."""
+    resumable = {run.id for run in facts.runs if run.can_resume}
+    return {
+        table.name: [(why, f"lakana {words}{flags(environment)}") for why, words in found]
+        for table in facts.tables
+        if (found := list(_steps(table, resumable)))
+    }
+
+
+def _steps(table: Table, resumable: Container[str]) -> Iterator[Command]:
+    checks = [c for c in table.checks if c.outcome is not Outcome.PASSED and not c.is_outdated]
+    checks.sort(key=lambda check: not check.is_failing)
+    run_id = table.last_run_id if table.last_build_status in _UNBUILT else None
+    if not table.error:
+        run_id = next((check.run_id for check in checks if check.is_failing), run_id)
+    is_explained = any(c.is_failing and c.outcome is Outcome.FAILED for c in checks)
+    if table.error or (table.health is Health.FAILING and not is_explained):
+        yield "See the run", f"runs show {run_id or table.last_run_id or 'last'}"
+    for check in (check for check in checks if check.outcome is not Outcome.ERRORED):
+        target = f"{check.run_id} {names.for_shell(f'{table.name}/{check.name}')}"
+        yield f"See what {check.name} found", f"check rows {target}"
+        declared = table.definition.checks.get(check.name)
+        if declared and declared.is_anomaly:
+            yield "If the change is real", f"check accept {target}"
+    if run_id and run_id in resumable:
+        yield "Repeat only what failed", f"runs resume {run_id}"
+
+
+def _held_back(table: Table, checks: Sequence[Check]) -> str | None:
+    blocked = [check.run_id for check in checks if check.rollback_outcome in _HELD]
+    if not blocked:
+        return None
+    rows = dict(table.withheld).get(table.built_at[-1]) if table.last_run_id in blocked else None
+    if not rows:
+        return "The write was held back."
+    verb = "was" if rows == 1 else "were"
+    return f"The {names.counted(rows, 'row')} that its last build wrote {verb} held back."

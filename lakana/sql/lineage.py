@@ -25,20 +25,19 @@ class _Lost(Exception):
 def column_sources(
     query: Query,
     schemas: Mapping[str, Sequence[str]],
-    outputs: Sequence[str],
+    outputs: Sequence[str] | None,
     *,
     unchanged: bool = False,
 ) -> dict[str, set[tuple[str, str]]]:
     """Tables and columns are spelled as in `schemas`. One that only filters rows is no source.
 
-    With `unchanged`, only those whose very values an output has count.
+    With `unchanged`, only those whose very values an output has count. With no `outputs`, they are
+    the keys of the names in the select list.
     """
     if not query.tables:
-        return {output: set() for output in outputs}
+        return {output: set() for output in outputs or ()}
     try:
-        return dict(
-            zip(outputs, _Tracer(query, schemas, unchanged).sources(len(outputs)), strict=True)
-        )
+        return _Tracer(query, schemas, unchanged).sources(outputs)
     except (_Lost, SqlglotError, RecursionError) as error:
         cause = str(error) if isinstance(error, _Lost) else "its syntax is not supported for that"
         raise QueryRefused(
@@ -80,10 +79,11 @@ class _Tracer:
         self._root = scopes[-1]
         self._scopes = {id(scope.expression): scope for scope in scopes}
 
-    def sources(self, count: int) -> list[set[tuple[str, str]]]:
-        if len(self._names(self._root)) != count:
+    def sources(self, outputs: Sequence[str] | None) -> dict[str, set[tuple[str, str]]]:
+        own = self._names(self._root)
+        if len(own) != len(outputs or set(own)):
             raise _Lost("its select list does not spell out its columns")
-        return [self._reach((self._root, index)) for index in range(count)]
+        return {name: self._reach((self._root, n)) for n, name in enumerate(outputs or own)}
 
     def _reach(self, start: _Output) -> set[tuple[str, str]]:
         found, seen, pending = set(), {start}, [start]

@@ -1,5 +1,7 @@
 """`lakana report`: what the page holds, and for whom. The browser has a file of its own."""
 
+import json
+import re
 from pathlib import Path
 
 import pyarrow as pa
@@ -29,6 +31,9 @@ def test_the_page_says_what_fails_and_why_but_quotes_no_data(project, client, cl
     assert "nope" in page
     assert "Conversion Error. Its text may quote data" in page
     assert "s3cr3t" not in page
+    assert f"lakana runs resume {run.id}" in page
+    project.asset("s.broken", "SELECT 1 AS mended").deploy("--working-tree")
+    assert "runs resume" not in client.reports.html("dev")  # It would be refused.
 
 
 def test_the_page_has_only_what_its_caller_may_see(project, client, cli):
@@ -43,6 +48,22 @@ def test_the_page_has_only_what_its_caller_may_see(project, client, cli):
     assert "fair_pay" not in page
     with pytest.raises(PermissionDenied):
         principal(cli, "nobody").reports.html("dev")
+
+
+def test_columns_have_their_types_in_sql_and_the_sources_that_lineage_gives(project, client):
+    row = "SELECT 1 AS Id, [{'a': 1.5, 'b': MAP {'k': now()}}] AS parts"
+    client.tables.write_query("dev", "raw.t", row)
+    project.asset("s.named", "SELECT *, id + 1 AS next FROM raw.t")
+    project.asset("s.unnamed", "SELECT -id, len(parts) AS n FROM raw.t").build()
+    data = re.search('id="facts".*?>(.*?)</script>', client.reports.html("dev"))[1]
+    columns = {t["name"]: t["definition"]["columns"] for t in json.loads(data)["tables"]}
+    nested = "STRUCT(a DECIMAL(2,1), b MAP(VARCHAR, TIMESTAMPTZ))[]"
+    assert columns["s.named"] == [
+        ["Id", "INTEGER", None, [["raw.t", "Id"]]],
+        ["parts", nested, None, [["raw.t", "parts"]]],
+        ["next", "INTEGER", None, [["raw.t", "Id"]]],
+    ]
+    assert [each[-1] for each in columns["s.unnamed"]] == [[["raw.t", "Id"]], [["raw.t", "parts"]]]
 
 
 def test_making_the_page_writes_nothing(s3_lake, proxy, client):

@@ -1,5 +1,7 @@
 """The report in headless Chromium: it draws, loads nothing, and keeps names as text."""
 
+import re
+import shlex
 import shutil
 
 import pyarrow as pa
@@ -152,7 +154,7 @@ def test_each_failure_is_given_its_present_cause(reports, opened):
     assert "The lake could not be read." in run
     assert "Its last build failed." in broken
     assert "assets/clean/orders.sql: Conversion Error." in broken
-    assert "positive" not in broken
+    assert "positive" not in broken and "held back" not in broken
     assert "lakana runs show" in broken
     assert "enough too few rows: 2 rows, expected at least 5" in few
     assert "A day has five orders." in few
@@ -160,6 +162,30 @@ def test_each_failure_is_given_its_present_cause(reports, opened):
     assert "fresh no recent row: 2020-01-01 00:00:00 UTC, expected within 1" in old
     assert all(card.endswith(" --env dev") for card in (run, broken, few, old))
     assert "s3cr3t" not in reports["admin"]
+
+
+def test_an_anomaly_is_explained_and_the_panels_commands_settle_it(project, client, cli, opened):
+    usual = {"anomaly": "count(*)", "description": "A night has about 100 orders."}
+    client.tables.write_query("dev", "raw.t", "FROM range(100)")
+    project.asset("s.t", "FROM raw.t", checks={"usual": usual}).deploy()
+    for _ in range(7):
+        client.runs.start("dev")
+    client.tables.write_query("dev", "raw.t", "FROM range(300)", mode="replace")
+    client.runs.start("dev")
+    page = opened()
+    card = page.locator("#failing article")
+    expect(card).to_contain_text("The 300 rows that its last build wrote were held back.")
+    expect(card.locator(".cause")).to_have_text(re.compile(r"^usual above.*: 300, expected 75"))
+    expect(card).to_contain_text(usual["description"])
+    page.click("#failing h3 a")
+    commands = page.locator("#detail-commands code")
+    expect(commands).to_contain_text(["check rows", "check accept", "runs resume"])
+    for command in commands.all_inner_texts():
+        cli(*shlex.split(command)[1:]).expect(0)
+    assert client.tables.get("dev", "s.t").row_count == 300
+    page = opened(address="#table=s.t")
+    expect(page.locator("h1")).to_have_text("Nothing is failing")
+    expect(page.locator("#detail-commands")).to_be_hidden()
 
 
 def test_a_run_that_failed_as_a_whole_is_the_verdict_until_its_job_succeeds(reports):
@@ -200,7 +226,7 @@ def test_the_keyboard_finds_a_column_and_follows_its_lineage(reports, opened):
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     row = page.locator("#detail-columns .chosen td")
-    expect(row).to_contain_text(["total", "long", "In euros", "from clean.orders.amount"])
+    expect(row).to_contain_text(["total", "BIGINT", "In euros", "from clean.orders.amount"])
     expect(page.locator("#detail-description")).to_have_text(MARKUP)
     expect(page.locator("#detail-sql pre")).to_contain_text(f"-- </script>{MARKUP}")
     expect(page.locator("#detail-refresh")).to_contain_text("Built in full: ")

@@ -56,12 +56,13 @@ function plot(element, width, height, parts, points = []) {
 
 // Points with a time `at` and a `y`. A tick is a `y` and its words. `under` draws beneath the points.
 function timeline(element, height, ticks, points, under = () => []) {
-  const width = element.clientWidth, left = Math.min(width / 2, 16 + 7 * Math.max(...ticks.map(([, words]) => words.length)));
+  const width = Math.max(200, element.clientWidth); // A page in a hidden frame has none.
+  const left = Math.min(width / 2, 16 + 7 * Math.max(...ticks.map(([, words]) => words.length)));
   const moments = points.flatMap(({ at, end }) => [at, end ?? at]), span = Math.max(...moments) - Math.min(...moments);
   const margin = Math.max(span / 50, 30), first = Math.min(...moments) - margin, length = span + 2 * margin;
   const x = (at) => left + ((at - first) / length) * (width - left - 6);
   const parts = ticks.flatMap(([y, words]) => [line("grid", [[left, y], [width, y]]), text("ytick", left - 8, y, words)]);
-  const steps = [10, 30, 60, 300, 900, 3600, 10800, 21600, ...[1, 2, 7, 28, 91, 364, 3640].map((days) => days * 86400)];
+  const steps = [10, 30, 60, 300, 900, 3600, 10800, 21600, ...[1, 2, 4, 7, 28, 91, 364, 3640].map((days) => days * 86400)];
   const step = steps.find((each) => x(first + each) - left > 90) ?? steps.at(-1);
   for (let at = Math.ceil(first / step) * step; x(at) < width - 30; at += step) {
     const words = step < 86400 ? utc(at).slice(step < 60 ? 11 : 5, step < 60 ? 19 : 16) : utc(at).slice(0, 10);

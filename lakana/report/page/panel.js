@@ -11,6 +11,8 @@ const listing = (header, rows) => html("table", { className: "listing" },
   html("thead", {}, html("tr", {}, ...header.map((word) => html("th", {}, word)))),
   html("tbody", {}, ...rows.map((cells) => html("tr", {}, ...cells.map((cell) => html("td", {}, ...[cell].flat()))))));
 
+const commandsPart = ({ name }) => (facts.commands[name] ?? []).flatMap(([why, words]) => [muted(why), html("code", { className: "command" }, words)]);
+
 function columnsPart(table) {
   const columns = columnsOf(table);
   if (!columns.length) return [];
@@ -50,7 +52,7 @@ function refreshPart({ refresh }) {
     html("p", {}, html("b", {}, how), refresh.reason && `: ${refresh.reason}`), muted(figures.filter(Boolean).join(" · ")),
     muted(refresh.build_reason && `Why it ran: ${refresh.build_reason}`),
     refresh.warnings && html("p", { className: "cause" }, refresh.warnings),
-    html("code", {}, `lakana runs show ${refresh.run_id}${facts.flags}`),
+    html("code", { className: "command" }, `lakana runs show ${refresh.run_id}${facts.flags}`),
   ];
 }
 
@@ -94,7 +96,8 @@ function showTable(table) {
   if (!dialog.open) dialog.showModal();
   const [above, below] = [inputsOf, readersOf].map((next) => [...reach([name], next)].slice(1));
   for (const [id, parts] of Object.entries({
-    columns: columnsPart(table), checks: checksPart(table), refresh: refreshPart(table), windows: windowsPart(table), sql: sqlPart(table),
+    commands: commandsPart(table), columns: columnsPart(table), checks: checksPart(table), refresh: refreshPart(table),
+    windows: windowsPart(table), sql: sqlPart(table),
     lineage: [listed("Upstream:", above.map(link)), listed("Downstream:", below.map(link))],
   })) {
     $(`#detail-${id}`).hidden = !parts.some(Boolean);
