@@ -27,6 +27,14 @@ _CUTS_TIMES = {"DATE": "DATE", "TIMESTAMP_SEC": "TIMESTAMP_S", "TIMESTAMP_MS": "
 
 def unrounded(session: Session, query: Query, plan: Plan, macros: Iterable[str]) -> Query:
     """The query with a typed constant for each text that its plan would round."""
+    travels = [use.at.span for use in query.tables if use.at]  # The plan has none of their text.
+    given = [
+        each
+        for each in binding.loose(query.text)
+        if not any(span.start < each.span.start < span.end for span in travels)
+    ]
+    if not given:
+        return query
     session.use(plan)
     # DuckDB gives no plan that reads a file.
     blanks = {parts: _blank(session, parts) for parts in plan.relations}
@@ -46,7 +54,7 @@ def unrounded(session: Session, query: Query, plan: Plan, macros: Iterable[str])
         kinds[place, text].add(kind)
         anywhere[text].add(kind)
     edits = []
-    for written, bound in zip(binding.loose(query.text), binding.loose(sql), strict=True):
+    for written, bound in zip(given, binding.loose(sql), strict=True):
         place, text = len(sql[: bound.span.start].encode()), bound.text
         # Of two equal expressions, as in SELECT and GROUP BY, the plan has only one.
         own = kinds.get((place, text)) or anywhere[text]

@@ -66,6 +66,8 @@ def test_text_keeps_its_value_whatever_it_is_compared_with(client):
     pivot = "PIVOT (SELECT code FROM raw.t, unnest([1]) WHERE id > $1) ON code"
     assert client.sql(pivot, parameters=["5.6"]).to_pylist() == [{"6.60": 1}]
     assert len(client.sql("EXPLAIN FROM raw.t WHERE id > $1", parameters=["5.6"])) == 1
+    past = "SELECT id FROM raw.t AT (TIMESTAMP => ?) WHERE id > ?"
+    assert tuples(client.sql(past, parameters=["2999-01-01 08:00", "5.6"])) == [(6,)]
     grouped = "SELECT id > $1 AS over, count(*) n FROM raw.t GROUP BY id > $1 ORDER BY 1"
     assert tuples(client.sql(grouped, parameters=["5.6"])) == [(False, 1), (True, 1)]
 
