@@ -55,9 +55,13 @@ def follow(scope: Scope, name: str, column: str | None, downstream: bool) -> Lin
     return Lineage(*start, downstream, tuple(edges), tuple(graph.notes))
 
 
-def column_sources(scope: Scope, tables: Mapping[str, Sequence[str]]) -> dict[str, _Sources]:
-    """For each stored column of these tables that can be followed, those that it comes from."""
-    stored = {names.key(table): columns for table, columns in tables.items()}
+def column_sources(
+    scope: Scope, tables: Iterable[str], stored: Mapping[str, Sequence[str]] = {}
+) -> dict[str, _Sources]:
+    """For each column of these tables that can be followed, those that it is computed from.
+
+    `stored` has their columns by each table's key. It saves work, and a column may come as its key.
+    """
     with Engine(scope.settings) as engine, engine.session(Watchdog(0)) as session:
         graph = _Graph(scope, session)
         return {

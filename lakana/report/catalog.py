@@ -74,7 +74,8 @@ def definitions(scope: Scope, tables: Sequence[str]) -> dict[str, Definition]:
     traced: Mapping[str, Mapping[str, set[tuple[str, str]]]] = {}
     with suppress(Unavailable):  # an outside source that is down is when the report is needed
         spelled = ([column.name for column in columns] for columns, _ in stored)
-        traced = lineage.column_sources(scope, dict(zip(tables, spelled, strict=True)))
+        by_key = dict(zip(map(names.key, tables), spelled, strict=True))
+        traced = lineage.column_sources(scope, tables, by_key)
 
     def define(
         name: str, columns: Sequence[described.Column], built: described.TableWindows | None
