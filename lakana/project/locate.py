@@ -11,10 +11,8 @@ from lakana.project.layout import CONFIG
 from lakana.project.problems import Fault, Problem, Report
 from lakana.records import Record
 
-KEYS = (
-    *("repo", "lake", "sources", "defaults", "requirements", "properties", "checks", "jobs"),
-    *("catalogs", "mirror", "vars", "namespaces", "inputs", "environments"),
-)
+_DECIDE_THE_LAKE = ("lake", "environments")
+"""Other misspelt keys can wait for a deploy. These would send a command to the wrong lake."""
 
 
 class Header(Record, frozen=True):
@@ -52,14 +50,9 @@ def _header_fields(root: Path, environment: str, report: Report) -> dict[str, st
     for key, entry in values.entries(config).items():
         if key in ("repo", "lake") and entry.value is not None:
             found[key] = (repository if key == "repo" else values.name)(entry)
-        elif key not in KEYS and _may_mean_the_lake(key):
-            raise Fault(entry.line, f"{key!r} is not a key of {CONFIG}. Use {values.either(KEYS)}.")
+        elif key not in _DECIDE_THE_LAKE and (hint := names.suggestion(key, _DECIDE_THE_LAKE)):
+            raise Fault(entry.line, f"{key!r} is not a key of {CONFIG}.{hint} Correct it.")
     return found
-
-
-def _may_mean_the_lake(key: str) -> bool:
-    """Other mistakes can wait for a deploy. This one would send a command to the wrong lake."""
-    return bool(names.suggestion(key, ("lake", "environments")))
 
 
 def load(data: bytes, report: Report) -> Node:

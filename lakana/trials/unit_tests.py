@@ -126,14 +126,18 @@ class _Suite:
             if name.lower() not in known:
                 hint = names.suggestion(name, known)
                 raise Fault(1, f"The project has no variable {name!r}.{hint} Correct the name.")
-        own = {path, *(c.path for c in self.project.checks if names.key(c.table) == table)}
+        checks = [check for check in self.project.checks if names.key(check.table) == table]
+        own = {path, *(check.path for check in checks)}
         wanted = (p for p in self.files.files if p in (layout.CONFIG, *own) or layout.is_macro(p))
         files = ProjectFiles({p: self.files.files[p] for p in wanted}, vars=self.files.vars | given)
         project, found = compile_project(
             files, self.scope.environment.configured_as, self.scope.settings
         )
+        kept = [check for check in project.checks if names.key(check.table) == table]
+        is_whole = project.assets and len(kept) == len(checks)
         for problem in found:
-            if problem.path in own - {layout.CONFIG} or problem.message.startswith("The variable"):
+            is_own = not is_whole and problem.path in own - {layout.CONFIG}
+            if is_own or problem.message.startswith("The variable"):
                 raise Fault(1, f"With these vars: {problem.message}")
         return project
 

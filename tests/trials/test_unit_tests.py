@@ -143,6 +143,14 @@ def test_each_unit_test_has_its_outcome_with_no_lake_and_nothing_written(shop, c
         assert validator.is_valid(yaml.safe_load(CASES[name][0])) == (CASES[name][1] == "passed")
 
 
+def test_a_test_with_vars_does_not_miss_the_descriptions_that_are_inherited(project, cli, lake):
+    project.config(vars={"least": 0}, requirements={"column_docs": True})
+    project.asset("a.first", "SELECT 1 AS id", columns={"id": "Its number."})
+    project.asset("a.second", "SELECT id FROM a.first WHERE id > $least")
+    write(project, "a.second/t", "given: {a.first: [{id: 1}]}\nvars: {least: 1}\nexpect: []")
+    assert [each.outcome for each in cli.json("test")] == ["passed"]
+
+
 UNRELATED = {
     "macros/report.sql": "SELECT 'café'".encode("cp1252"),
     "macros/postgres.sql": "CREATE FUNCTION f(a numeric(9)) RETURNS int AS $$ SELECT 1 $$",
