@@ -4,12 +4,11 @@ import re
 from typing import Any
 
 from lakana.dbt.drafts import CannotCarry, CheckDraft
-from lakana.dbt.manifest import GenericTest, Node
+from lakana.dbt.manifest import BUILT_IN_TESTS, GenericTest, Node
 from lakana.dbt.relations import Relations, column_sql
 from lakana.dbt.translation import column_named, stored_type, to_duckdb
 from lakana.sql import quoting
 
-_GENERIC = ("not_null", "unique", "accepted_values", "relationships")
 _COUNT = "count(*)"
 
 
@@ -59,7 +58,7 @@ def _is_built_in(node: Node, test: GenericTest) -> bool:
     own = [macro for macro in node.depends_on.macros if macro.endswith(f".test_{test.name}")]
     rendered = [value for key, value in test.kwargs.items() if key not in ("model", "to")]
     return (
-        test.name in _GENERIC
+        test.name in BUILT_IN_TESTS
         and test.namespace in (None, "dbt")
         and all(macro.startswith("macro.dbt.") for macro in own)
         and not re.search(r"\{[{%]|\b(env_)?var\(", str(rendered))

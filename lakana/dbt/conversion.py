@@ -15,18 +15,19 @@ from lakana.dbt import (
     checks,
     contracts,
     drafts,
+    frozen,
     models,
     nulls,
     python_models,
     seeds,
     snapshots,
-    template,
     unit_tests,
+    unreferenced,
     variables,
 )
 from lakana.dbt.drafts import AssetDraft, CannotCarry, CheckDraft, Verbatim
 from lakana.dbt.files import Files
-from lakana.dbt.manifest import Manifest, Node
+from lakana.dbt.manifest import Manifest, Node, above
 from lakana.dbt.relations import Relations, file_safe, is_outside_file
 from lakana.dbt.translation import dialect_of
 from lakana.errors import ValidationError
@@ -35,9 +36,10 @@ from lakana.records import Record
 
 _IGNORED_SETTINGS = (
     *("pre-hook", "post-hook", "sql_header", "grants", "partition_by", "incremental_predicates"),
-    *("merge_update_columns", "merge_exclude_columns"),
+    *("merge_update_columns", "merge_exclude_columns", "merge_update_set_expressions"),
+    *("merge_update_condition", "merge_insert_condition", "merge_on_using_columns"),
+    *("merge_clauses", "predicates", "partitioned_by"),
 )
-_TABLES = ("model", "seed", "snapshot", "source")
 _NO_EQUAL = {
     "operation": "Lakana runs no on-run-start or on-run-end hooks.",
     "analysis": "An analysis builds no table. Run its compiled SQL with `lakana sql`.",
@@ -81,11 +83,10 @@ class Conversion:
         self._declared: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         self._dialect = dialect_of(manifest.metadata.adapter_type or "duckdb")
         everything = manifest.nodes | manifest.sources
-        self.nodes = {k: n for k, n in everything.items() if n.config.get("enabled", True)}
-        tables = {
-            k: n for k, n in self.nodes.items() if n.resource_type in _TABLES and not n.is_ephemeral
-        }
-        self.relations = Relations(tables, self._dialect, schemas)
+        enabled = {k: n for k, n in everything.items() if n.config.get("enabled", True)}
+        self.nodes, short = unreferenced.declared(enabled, self._dialect)
+        tables = {k: n for k, n in self.nodes.items() if n.is_table}
+        self.relations = Relations(tables, short, self._dialect, schemas)
         self._order = {unique_id: n for n, unique_id in enumerate(_in_order(self.nodes))}
         self._convert()
         self._render(manifest.metadata.project_name or project.resolve().name)
@@ -121,7 +122,7 @@ class Conversion:
     def _add_table(self, unique_id: str) -> list[str]:
         node, relations, dialect = self.nodes[unique_id], self.relations, self._dialect
         if node.is_ephemeral:
-            return self._fixed_at_compile(node)
+            return frozen.at_compile(node, self._manifest.macros)
         table = relations.histories.get(unique_id) or relations.names[unique_id]
         self.built_by_dbt[table], parents = node, self._parents(node)
         if node.resource_type == "model":
@@ -131,14 +132,18 @@ class Conversion:
         else:
             draft = snapshots.history(node, relations, dialect)
         losses = [f"Lakana has no {key}." for key in _IGNORED_SETTINGS if node.config.get(key)]
-        losses += [*draft.losses, *self._fixed_at_compile(node)]
+        if (
+            node.config.get("full_refresh") is False
+            and draft.settings.get("materialize") == "incremental"
+        ):
+            losses.append("Lakana has no full_refresh: false, so --full-refresh builds it again.")
+        losses += [*draft.losses, *frozen.at_compile(node, self._manifest.macros)]
         types, body = contracts.types(node, dialect), draft.body
         promised, unkept = contracts.constraints(node, relations.sql(table), dialect)
         if isinstance(body, str) and draft.suffix == "sql":
             body = self._outside.of_model(body)
             body, fixed = variables.with_variables(node.raw_code, body, self._variables)
-            if fixed:
-                losses.append(f"The var {', '.join(fixed)} keeps the value that dbt compiled.")
+            losses += [f"The var {name} keeps the value that dbt compiled." for name in fixed]
             if draft.settings.get("materialize") != "view":
                 body = contracts.with_casts(body, types) if types else nulls.typed(body)
         settings = _settings(node, draft.settings, types)
@@ -174,7 +179,7 @@ class Conversion:
         draft, named = checks.check(
             node, own, known.get(referred or ""), self.relations, self._dialect
         )
-        if not (read := [each for each in self._read_by(node) if known[each] in named]):
+        if not (read := [each for each in self.read_by(node) if known[each] in named]):
             raise CannotCarry("dbt answered it while compiling: its SQL reads no table.")
         if own and not self._is_there(tested or ""):
             raise CannotCarry(f"No model reads {own}, so the project cannot check it.")
@@ -189,7 +194,7 @@ class Conversion:
             table, node.name, draft if table == own else replace(draft, declared=None)
         )
         self.tests.append(PlacedCheck(node, table, name, draft.settings))
-        losses = [*draft.losses, *self._fixed_at_compile(node)]
+        losses = [*draft.losses, *frozen.at_compile(node, self._manifest.macros)]
         if tested and not own:
             losses.append(f"Its model is ephemeral, so it is a check of {table}.")
         return losses
@@ -238,20 +243,8 @@ class Conversion:
 
     def _note_reads(self, node: Node) -> None:
         """Whatever is read and, in the end, has no asset is an input."""
-        for parent in self._read_by(node):
+        for parent in self.read_by(node):
             self.inputs.setdefault(self.relations.names[parent], parent)
-
-    def _fixed_at_compile(self, node: Node) -> list[str]:
-        """Of its own Jinja, and of the macros of its package that it calls."""
-        macros, called = self._manifest.macros, list(node.depends_on.macros)
-        own = []
-        for name in called:
-            if name in macros and macros[name].package_name == node.package_name:
-                own.append(macros[name].macro_sql)
-                called += set(macros[name].depends_on.macros) - set(called)
-        is_batched = node.config.get("incremental_strategy") == "microbatch"
-        compiled = "" if is_batched else node.compiled_code or ""
-        return template.fixed_at_compile(" ".join([node.raw_code, *own]), compiled)
 
     def _parents(self, node: Node) -> dict[str, Node]:
         """By table, or by unique id where one is ephemeral."""
@@ -264,15 +257,9 @@ class Conversion:
             return None
         return node.attached_node or next(reversed(node.depends_on.nodes), None)
 
-    def _read_by(self, node: Node) -> list[str]:
+    def read_by(self, node: Node) -> list[str]:
         """The tables, through ephemeral models. Each comes after those it is built from."""
-        found: set[str] = set()
-        waiting = list(node.depends_on.nodes)
-        while waiting:
-            if (parent := waiting.pop()) in self.nodes and parent not in found:
-                found.add(parent)
-                if self.nodes[parent].is_ephemeral:
-                    waiting += self.nodes[parent].depends_on.nodes
+        found = above(node, self.nodes, lambda parent: parent.is_ephemeral)
         return sorted(found & self.relations.names.keys(), key=self._order.__getitem__)
 
     def _render(self, project_name: str) -> None:

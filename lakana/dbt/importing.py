@@ -1,25 +1,17 @@
 """An import: writing the project, bringing its data, and proving that it builds."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
 
-import duckdb
-from msgspec.structs import replace
-
-from lakana import names
 from lakana.client import Client
 from lakana.dbt import dbt_project, verifying, warehouse
 from lakana.dbt.conversion import Conversion, Loss
 from lakana.dbt.verifying import Verified
-from lakana.errors import Conflict, LakanaError, NotFound, ValidationError
-from lakana.project.layout import CONFIG
+from lakana.errors import Conflict, LakanaError, ValidationError
 from lakana.records import Record
-from lakana.storage.scratch import Scratch
-
-_FOR_COMPARING = b"checks: {on_failure: warn}\ndefaults: {retries: 0}\n"
 
 
 class DeployOutcome(StrEnum):
@@ -72,9 +64,10 @@ def import_project(
         )
         _write(into, files)
         client, loaded = connect(), []
-        for table, unique_id, fault in _bring(converted, data, client) if data else ():
+        wanted = converted.inputs | converted.pasts
+        for table, fault in warehouse.bring(converted, wanted, data, client) if data else ():
             if fault:
-                losses.append(Loss(unique_id, f"Its rows were not brought: {fault}", False))
+                losses.append(Loss(wanted[table], f"Its rows were not brought: {fault}", False))
             else:
                 loaded.append(table)
         if not data:
@@ -92,29 +85,8 @@ def import_project(
             not_carried_over=losses,
             loaded=loaded,
             deploy=_dry_run(converted, into, client),
-            verified=_verify(converted, into, reference) if reference else None,
+            verified=verifying.verify(converted, into, reference) if reference else None,
         )
-
-
-def _bring(
-    converted: Conversion, db: duckdb.DuckDBPyConnection, client: Client
-) -> Iterator[tuple[str, str, str | None]]:
-    """Copies the inputs and the past rows. Gives each table, its node and any fault."""
-    try:
-        taken = {names.key(table.name) for table in client.tables.list(None)}
-    except NotFound:
-        taken = set()
-    for table, unique_id in sorted((converted.inputs | converted.pasts).items()):
-        node, fault = converted.nodes[unique_id], None
-        # What stands in for a snapshot that was left out keeps dbt's columns.
-        node = node if table in converted.pasts else replace(node, resource_type="source")
-        try:
-            if names.key(table) in taken:
-                raise Conflict(f"{table} is in the lake already, and an import overwrites nothing.")
-            client.tables.replace(None, table, db.sql(warehouse.rows_of(node)))
-        except (duckdb.Error, Conflict, ValidationError) as error:
-            fault = warehouse.cause(error)
-        yield table, unique_id, fault
 
 
 def _dry_run(converted: Conversion, into: Path, client: Client) -> DryRun:
@@ -126,25 +98,6 @@ def _dry_run(converted: Conversion, into: Path, client: Client) -> DryRun:
         problems = tuple(p for p in rest or [first] if not any(words in p for words in absent))
         return DryRun(DeployOutcome.FAILED if problems else DeployOutcome.NEEDS_SOURCES, problems)
     return DryRun(DeployOutcome.PASSED)
-
-
-def _verify(converted: Conversion, into: Path, db: duckdb.DuckDBPyConnection) -> list[Verified]:
-    with Scratch() as folder:
-        client = Client(folder / "lake", environment="dev")
-        client._connection._token = None  # LAKANA_TOKEN is of another lake.
-        faults = [f"{table}: {fault}" for table, _, fault in _bring(converted, db, client) if fault]
-        try:
-            files = client.projects._files(None, into, None)
-            config = {CONFIG: files.files[CONFIG] + _FOR_COMPARING}
-            client.projects._deploy(None, replace(files, files=files.files | config), tests=False)
-            run = client.runs.start(None)
-            has_tests = any(path.startswith("unit_tests/") for path in converted.files)
-            unit_tests = client.projects.test(None, into) if has_tests else []
-        except LakanaError as error:
-            why = " ".join([*faults[:2], *str(error).splitlines()[:3]])
-            return verifying.nothing_built(converted, why)
-        found = verifying.compare(converted, db, client, run, unit_tests)
-        return sorted(found, key=lambda each: each.table)
 
 
 def _write(into: Path, files: dict[str, bytes]) -> None:

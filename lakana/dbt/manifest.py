@@ -1,6 +1,7 @@
 """The parts of dbt's `manifest.json` that an import reads."""
 
 import re
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from lakana.records import Record
 
 VERSIONS = range(7, 13)
 """Those of dbt Core 1.3 and later, where a node's SQL is `compiled_code`."""
+BUILT_IN_TESTS = ("not_null", "unique", "accepted_values", "relationships")
 
 
 class Column(Record, frozen=True):
@@ -37,6 +39,7 @@ class Node(Record, frozen=True):
     resource_type: str = "source"
     package_name: str | None = None
     original_file_path: str = ""
+    patch_path: str | None = None
     database: str | None = None
     schema: str | None = None
     alias: str | None = None
@@ -80,6 +83,22 @@ class Node(Record, frozen=True):
     @property
     def is_ephemeral(self) -> bool:
         return self.config.get("materialized") == "ephemeral"
+
+    @property
+    def is_table(self) -> bool:
+        has_rows = self.resource_type in ("model", "seed", "snapshot", "source")
+        return has_rows and not self.is_ephemeral
+
+
+def above(node: Node, nodes: Mapping[str, Node], through: Callable[[Node], bool]) -> set[str]:
+    """The nodes that it reads, and what is read by those of them that `through` takes."""
+    found: set[str] = set()
+    waiting = list(node.depends_on.nodes)
+    while waiting:
+        if (parent := waiting.pop()) in nodes and parent not in found:
+            found.add(parent)
+            waiting += nodes[parent].depends_on.nodes if through(nodes[parent]) else ()
+    return found
 
 
 class Fixture(Record, frozen=True):

@@ -25,6 +25,8 @@ def require_convertible(node: Node, parents: Mapping[str, Node], dialect: str) -
         raise CannotCarry(f"Its Python is written for the data frames of {dialect}. {_REWRITE}")
     if any(parent.is_ephemeral for parent in parents.values()):
         raise CannotCarry(f"It reads an ephemeral model. {_REWRITE}")
+    if len({(parent.source_name, parent.name) for parent in parents.values()}) < len(parents):
+        raise CannotCarry(f"It reads two models of one name. {_REWRITE}")
     if re.search(r"\bsession\.(table|view)\(", code) or (
         "dbt.this" in code and "dbt.is_incremental" not in code
     ):

@@ -9,8 +9,10 @@ from sqlglot import TokenType, exp
 from sqlglot.tokenizer_core import Token
 
 from lakana import names
+from lakana.dbt import unreferenced
 from lakana.dbt.manifest import Node
 from lakana.dbt.translation import keywords
+from lakana.dbt.unreferenced import Parts, key
 from lakana.errors import ValidationError
 from lakana.sql import quoting
 
@@ -33,12 +35,19 @@ def is_outside_file(source: Node) -> bool:
 class Relations:
     """A table is `schema.name`, with its database in front only where two would collide."""
 
-    def __init__(self, nodes: Mapping[str, Node], dialect: str, schemas: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        nodes: Mapping[str, Node],
+        short: Mapping[Parts, str],
+        dialect: str,
+        schemas: Mapping[str, str],
+    ) -> None:
+        """`short` has the node for each name that SQL gives without its database or schema."""
         self._dialect = dialect
         namespaces = _namespaces({node.relation[1] for node in nodes.values()}, schemas)
         databases: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
         for node in nodes.values():
-            databases[_key(node.relation[1:])].add(names.key(node.relation[0]))
+            databases[key(node.relation[1:])].add(names.key(node.relation[0]))
         self._by_parts: dict[tuple[str, ...], str] = {}
         self._files: dict[str, str] = {}
         self._taken: set[str] = set()
@@ -47,9 +56,10 @@ class Relations:
         self.histories: dict[str, str] = {}
         """By snapshot, its history table. Its readers read a view that has dbt's columns."""
         # Sources last, so that one which names a node's relation gets that node's table.
-        for unique_id, node in sorted(nodes.items(), key=lambda each: bool(each[1].source_name)):
+        for unique_id in sorted(nodes, key=lambda each: nodes[each].resource_type == "source"):
+            node = nodes[unique_id]
             database, schema, own = node.relation
-            parts = _key(tuple(filter(None, node.relation)))
+            parts = key(tuple(filter(None, node.relation)))
             if parts not in self._by_parts:
                 above = [database] if len(databases[parts[-2:]]) > 1 and database else []
                 name = self._free([*above, namespaces[schema], own])
@@ -60,6 +70,7 @@ class Relations:
             self.names[unique_id] = self._by_parts[parts]
             if is_outside_file(node) and node.relation_name:
                 self._files[node.relation_name] = self.names[unique_id]
+        self._short = {parts: self.names[unique_id] for parts, unique_id in short.items()}
 
     def _free(self, parts: list[str]) -> str:
         name = ".".join(map(file_safe, parts))
@@ -91,7 +102,7 @@ class Relations:
             sql, count = re.subn(after_keyword, r"\1" + self.sql(name).replace("\\", r"\\"), sql)
             read |= {name} if count else set()
         pieces, done = [], 0
-        for start, end, name in self._mentions(sql):
+        for start, end, name in sorted({*self._mentions(sql), *self._short_mentions(sql)}):
             pieces += [sql[done:start], instead.get(name) or self.sql(name)]
             done = end
             read.add(name)
@@ -104,6 +115,14 @@ class Relations:
             if not continues_a_name and (found := self._relation_at(tokens[index : index + 5])):
                 yield token.start, found[1], found[0]
 
+    def _short_mentions(self, sql: str) -> Iterator[tuple[int, int, str]]:
+        """Only a parser can tell these from columns."""
+        text = names.key(sql)
+        if any(parts[-1] in text for parts in self._short):
+            for start, end, parts in unreferenced.mentions(sql, self._dialect):
+                if name := self._short.get(key(parts)):
+                    yield start, end, name
+
     def _relation_at(self, tokens: list[Token]) -> tuple[str, int] | None:
         parts: list[str] = []
         for place, token in enumerate(tokens):
@@ -115,7 +134,7 @@ class Relations:
             else:
                 # BigQuery allows one pair of quotes around the whole name.
                 parts += token.text.split(".") if self._dialect == "bigquery" else [token.text]
-                if name := self._by_parts.get(_key(tuple(parts))):
+                if name := self._by_parts.get(key(tuple(parts))):
                     return name, token.end + 1
         return None
 
@@ -136,10 +155,6 @@ def _namespaces(found: set[str], schemas: Mapping[str, str]) -> dict[str, str]:
 
 def column_sql(name: str) -> str:
     return name if _is_plain(name) else quoting.identifier(name)
-
-
-def _key(parts: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(map(names.key, parts))
 
 
 def _is_plain(name: str) -> bool:

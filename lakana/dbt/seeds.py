@@ -11,6 +11,7 @@ from sqlglot import exp
 from lakana.dbt.drafts import AssetDraft, CannotCarry
 from lakana.dbt.manifest import Node
 from lakana.dbt.relations import column_sql
+from lakana.dbt.translation import stored_type
 from lakana.errors import NotFound, ValidationError
 from lakana.formats.load import plan_load
 from lakana.formats.options import LoadOptions
@@ -63,10 +64,13 @@ def _load(db: duckdb.DuckDBPyConnection, node: Node, path: Path, dialect: str) -
     with path.open(encoding="utf-8-sig", newline="") as file:
         header = next(csv.reader(file, delimiter=delimiter), [])
     texts = ", ".join(f"c{n}: 'VARCHAR'" for n in range(len(header)))
+    # dbt-duckdb has DuckDB copy the file, which guesses its quotes and keeps its blanks.
+    is_copied = dialect == "duckdb" and node.config.get("fast", True)
+    quotes = "" if is_copied else """, quote = '"', escape = '"', auto_detect = false"""
     db.execute(
         f"CREATE TABLE texts AS FROM read_csv({quoting.files([str(path)])}, header = true, "
-        f"""columns = {{{texts}}}, delim = {quoting.text(delimiter)}, quote = '"', """
-        """escape = '"', auto_detect = false, hive_partitioning = false)"""
+        f"columns = {{{texts}}}, delim = {quoting.text(delimiter)}{quotes}, "
+        "hive_partitioning = false)"
     )
     declared = node.config.get("column_types") or {}
     columns = []
@@ -75,10 +79,13 @@ def _load(db: duckdb.DuckDBPyConnection, node: Node, path: Path, dialect: str) -
         number = f"replace(trim({value}, ' $€£%'), ',', '')"
         if name in declared:
             kind = exp.DataType.build(declared[name], dialect=dialect).sql("duckdb")
+            kind = "INTEGER" if stored_type(kind, "duckdb") == "INTEGER" else kind
         elif numeric := _first_fit(db, number, _NUMBERS):
             kind, value = numeric, number
         else:
             kind = _first_fit(db, value, _OTHERS) or "VARCHAR"
+        if is_copied and kind == "VARCHAR":
+            value = f"CASE WHEN c{place} NOT IN ('', 'null', 'NULL', 'Null') THEN c{place} END"
         columns.append(f"CAST({value} AS {kind}) AS {column_sql(name.strip())}")
     db.execute(f"CREATE TABLE seed AS SELECT {', '.join(columns)} FROM texts")
 

@@ -18,10 +18,6 @@ _BLOCK = re.compile(
 )
 _THIS = re.compile(r"\{\{-?\s*this\s*-?\}\}")
 _ANCHOR_WORDS = 4
-_CHANGING = re.compile(
-    r"\b(run_started_at|invocation_id|modules\.datetime|env_var|run_query|load_result"
-    r"|target\.(?:name|schema|database|dbname|user|profile_name)|get_column_values|get_single_value|get_query_results_as_dict|get_relations_by_pattern)\b"
-)
 # How dbt renders a `ref` under --empty, under --sample, and in one batch of a microbatch model.
 NARROWED = re.compile(
     r"\(select \* from (\S+) where (?:false limit 0|.+? >= '.+?' and .+? < '.+?')\)"
@@ -74,23 +70,6 @@ def has_first_branch(raw: str) -> bool:
     """Whether the first build has SQL of its own, which a later day's compile leaves out."""
     blocks = _BLOCK.finditer(without_comments(raw))
     return any((b["then" if b["negated"] else "otherwise"] or "").strip() for b in blocks)
-
-
-def fixed_at_compile(raw: str, compiled: str) -> list[str]:
-    """Sentences on what dbt works out on each run, and the compiled SQL holds one value of."""
-    tags = re.findall(TAG, without_comments(raw), flags=re.DOTALL)
-    found = []
-    if changing := sorted(set(_CHANGING.findall(" ".join(tags)))):
-        found.append(
-            f"What it takes from {', '.join(changing)} stays as it was when dbt compiled it. "
-            "Write that in SQL, if it should change."
-        )
-    if NARROWED.search(compiled) and "(select * from" not in raw:
-        found.append(
-            "It reads only part of an input, as under --empty or --sample. "
-            "Run a plain `dbt compile`, and import again."
-        )
-    return found
 
 
 def without_comments(raw: str) -> str:

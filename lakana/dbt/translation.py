@@ -9,6 +9,7 @@ from sqlglot import exp
 
 from lakana.dbt.drafts import CannotCarry
 from lakana.errors import ValidationError
+from lakana.sql import functions
 
 _DIALECTS = {"sqlserver": "tsql", "synapse": "tsql", "glue": "spark", "mariadb": "mysql"}
 
@@ -48,6 +49,13 @@ def column_named(sql: str, dialect: str) -> str | None:
     except sqlglot.errors.SqlglotError:
         return None
     return parsed.name if isinstance(parsed, exp.Column) and not parsed.table else None
+
+
+def is_volatile(sql: str) -> bool:
+    """Whether it seems to read the clock or a random number."""
+    words = re.findall(r"(\w+)\s*(\(?)", sql.lower())
+    calls = functions.VOLATILE | {"getdate", "sysdate"}
+    return any(word in (calls if bracket else functions.CLOCK_WORDS) for word, bracket in words)
 
 
 @functools.cache

@@ -2,11 +2,13 @@
 
 import contextlib
 import json
+import os
 import shutil
 from pathlib import Path
 
 import duckdb
 import pytest
+import yaml
 
 from tests.benchmarks import scratch
 from tests.benchmarks.harness import run
@@ -84,26 +86,49 @@ def test_each_kind_of_node_moves_in_with_its_past_and_goes_on_as_in_dbt(
     dbt, python = programs
     kinds = shutil.copytree(Path(__file__).with_name("kinds"), tmp_path / "kinds")
     file = kinds / "warehouse.duckdb"
+    for n in range(60):
+        (kinds / f"tests/rate_is_not_{n}.sql").write_text(
+            f"from {{{{ ref('rates') }}}} where rate = -{n}"
+        )
     for values in LOADS:
         load_orders(python, kinds, values)
-        run([dbt, "build"], kinds)
+        run([dbt, "build", "--exclude", "rate_is_not_*"], kinds)
     run([dbt, "compile"], kinds)
     flags = ("--schema", "dbt_ann=shop", "--with-data", file, "--verify", file)
-    imported = cli.json("import", "dbt", kinds, "--into", "new", *flags)
-    assert (imported.deploy.outcome, len(imported.verified)) == ("passed", 10)
-    assert {each.outcome for each in imported.verified} == {"equal"}
-    left_out = [loss.node for loss in imported.not_carried_over if loss.left_out]
-    assert left_out == ["source.kinds.raw.unused"]
+    imported = cli.json("import", "dbt", kinds, "--into", "new", *flags, code=1)
+    assert (imported.deploy.outcome, len(imported.verified)) == ("passed", 14)
+    verified = {each.table: each for each in imported.verified}
+    odd = {table: each.outcome for table, each in verified.items() if each.outcome != "equal"}
+    assert odd == {"shop.by_session": "not_built"}
+    assert (verified["shop.rates"].tests, verified["shop.large"].tests) == (60, 2)
+    assert "a build from nothing" in verified["shop.daily"].detail
+    losses = [
+        (loss.node.split(".")[-1], loss.left_out, loss.reason) for loss in imported.not_carried_over
+    ]
+    assert {name for name, left_out, _ in losses if left_out} == {
+        "unused",
+        "constant",
+        "by_session",
+    }
+    for name, words in (("large", "target.name"), ("days", "will not grow")):
+        assert any(name == node and words in reason for node, _, reason in losses)
+    assert "assets/shop/rates.csv" in imported.files
+    assert any(check.startswith("shop.doubled/relationships_large") for check in imported.checks)
+    assert {"raw.orders/freshness_warn_after", "shop.large/primary_key_id"} <= set(imported.checks)
+    config = yaml.safe_load(Path("new/lakana.yaml").read_text())
+    assert config["vars"] == {"least": 10, "wanted": "paid"}
+    assert config["inputs"]["raw.orders"]["description"] == "Orders as the shop exports them."
 
     later = "(5, 1, 'refund', 70, '2024-01-07'), (7, 1, 'paid', 90, '2024-01-07'), " + (
         "(8, 2, 'paid', 30, '2025-02-01')"
     )
     orders = load_orders(python, kinds, later)
-    run([dbt, "build"], kinds)
+    run([dbt, "build", "--exclude", "rate_is_not_*"], kinds)
     cli.json("sql", orders, "--into", "raw.orders", "--mode", "replace")
     with contextlib.chdir("new"):
         cli.json("build")
     same = ["daily", "yearly", "seen", "large", "doubled", "current_orders", "rates"]
+    same += ["counted", "outright"]
     pairs = {f"FROM shop.{name}": f"FROM dbt_ann.{name}" for name in same} | {
         "FROM shop_dbt.order_versions": "FROM dbt_ann.order_versions",
         "SELECT id, status, valid_to IS NULL FROM shop.order_states": (
@@ -114,3 +139,10 @@ def test_each_kind_of_node_moves_in_with_its_past_and_goes_on_as_in_dbt(
         for ours, theirs in pairs.items():
             expected = warehouse.sql(f"{theirs} ORDER BY ALL").fetchall()
             assert tuples(client.sql(f"{ours} ORDER BY ALL")) == expected, ours
+
+    # Times alone, which a checkout changes, do not make the manifest stale.
+    os.utime(kinds / "out/manifest.json", (0, 0))
+    cli.json("import", "dbt", kinds, "--into", "touched")
+    for name in ("models/schema.yml", "dbt_project.yml"):
+        (kinds / name).write_text((kinds / name).read_text() + "\nversion: 2")
+        assert f"{name} has changed" in cli.error("import", "dbt", kinds, "--into", "stale").message

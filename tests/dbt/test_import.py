@@ -1,13 +1,16 @@
 """`lakana import dbt`, on small manifests written here."""
 
 import datetime
+import hashlib
 import json
+import os
 import re
 import shlex
 from decimal import Decimal
 from pathlib import Path
 
 import duckdb
+import msgspec
 import pytest
 import yaml
 
@@ -88,6 +91,19 @@ def test_only_the_names_of_relations_change(imported):
     assert (result.assets, result.sources) == (["main.order", "main.t"], ["raw.events"])
 
 
+def test_a_table_that_is_named_without_ref_or_source_is_found(imported):
+    sql = (
+        "with o as (from o) select extract(day from o.at) from o, o.items, 'base' "
+        "join raw.events using (id) join db.base on true, raw.more where 'raw.more' = base.x"
+    )
+    test = model("singular", "from raw.more", resource_type="test")
+    result = imported(model("t", sql), model("base", "select 1"), test)
+    expected = sql.replace("(from o)", "(from main.o)").replace("'base'", "main.base")
+    assert asset()[1] == expected.replace("db.base", "main.base")
+    assert result.sources == ["main.o", "raw.events", "raw.more"]
+    assert (result.checks, result.not_carried_over) == (["raw.more/singular"], [])
+
+
 def test_names_that_collide_or_are_not_allowed_get_others(imported):
     result = imported(
         model("a", "select 1", alias="t"),
@@ -156,6 +172,11 @@ def test_a_seed_has_the_types_and_values_that_dbt_loads(imported, cli, client, c
         (7, "007", Decimal("1.50"), datetime.date(2024, 1, 31), True, "it's\r\nso", copies),
         (None, None, Decimal("2.00"), None, None, None, copies),
     ]
+
+
+def test_a_seed_is_read_as_dbt_duckdb_copies_it(imported):
+    imported(seed("a,b,n\nx,'',1\n'', ,2\ny,z,3\n", column_types={"n": "smallint"}))
+    assert Path("assets/main/s.csv").read_text() == "a,b,n\nx,,1\n, ,2\ny,z,3\n"
 
 
 MAX = "(select max(ts) from {{ this }})"
@@ -315,6 +336,8 @@ def test_what_is_left_out_is_listed_and_its_readers_stay(imported, cli):
         ("select '{{ run_started_at }}'", "select '2024-01-01'", "run_started_at stays"),
         ("{% set r = run_query('select 1') %} select 1", "select 1", "run_query stays"),
         ("{# {{ env_var('A') }} #} select 1 run_started_at", "select 1 run_started_at", None),
+        ("select {{ dbt_utils.star(x) }}", "select 1", "dbt_utils.star stays"),
+        ("select {{ all() }}", "select * /* No columns were returned. */", "leaves none out"),
         ("from {{ x }}", f"from (select * from {EVENTS} where false limit 0)", "--empty"),
         ("from {{ x }}", f"from (select * from {EVENTS} where d >= '1' and d < '2')", "--sample"),
     ],
@@ -343,7 +366,20 @@ def dbt_project(text, code=None):
         Path(f"shop/models/{name}.sql").write_text(sql)
 
 
+def edit_after_the_compile(name, text):
+    dbt_project("name: shop", {"t": "select 1"})
+    was = {"checksum": hashlib.sha256(b"name: shop").hexdigest()}
+    files = {"shop://models/t.sql": {}, "shop://models/s.yml": {"checksum": was}}
+    parsed = {"files": files, "state_check": {"project_hashes": {"shop": was}}}
+    Path("shop/target/partial_parse.msgpack").write_bytes(msgspec.msgpack.encode(parsed))
+    os.utime("shop/target/manifest.json", (0, 0))
+    Path("shop", name).parent.mkdir(exist_ok=True)
+    Path("shop", name).write_text(text)
+
+
 REFUSALS = {
+    "YAML": (lambda: edit_after_the_compile("models/s.yml", "a: 1"), "s.yml has changed. Run"),
+    "new test": (lambda: edit_after_the_compile("tests/x.sql", "from t"), "x.sql is new"),
     "foreign": (lambda: dbt_project("name: other"), "of the project shop, not of other. Run `dbt"),
     "target-path": (lambda: dbt_project("target-path: out"), "no shop/out/manifest.json"),
     "edited": (lambda: dbt_project("name: shop", {"t": "select 12"}), "t.sql has changed. Run"),
@@ -399,10 +435,11 @@ def test_a_manifest_and_schemas_can_be_named(cli):
     assert cli.json(*command, "dev=all").assets == ["all.a", "all_x.b"]
 
 
-def test_a_project_that_cannot_be_deployed_is_reported(imported):
+def test_a_project_that_cannot_be_deployed_is_reported(imported, cli):
     deploy = imported(model("t", "select nothing")).deploy
     assert deploy.outcome == "failed"
     assert deploy.problems[0].startswith("assets/main/t.sql:1")
+    assert "does not build yet" in cli("import", "dbt", "shop", "--into", "again").expect(0).stdout
 
 
 def test_tests_that_would_wait_for_each_other_run(imported, cli):
@@ -451,7 +488,16 @@ def test_verify_compares_rows_and_verdicts_and_with_data_brings_the_past(cli, cl
         model("tested", events, SOURCE),
         test | {"compiled_code": "from db.main.tested"},
         model("daily", events, SOURCE, materialized="incremental", config=by_day),
-        model("versions", events, SOURCE, resource_type="snapshot", config=versions),
+        model(
+            "versions",
+            f"select *, 'x' || id as note from {EVENTS}",
+            SOURCE,
+            resource_type="snapshot",
+            config=versions,
+        ),
+        model("refused", "select interval 1 day as i"),
+        model("past_it", "select count(*) n from db.main.refused", "refused"),
+        model("clock", "select now()::text as t"),
         model("lost", "", language="python", raw_code="import no_such_package"),
         model("py", "", "same", language="python")
         | {"raw_code": "def model(dbt, session):\n    return dbt.ref('same').filter('id > 1')"},
@@ -461,13 +507,16 @@ def test_verify_compares_rows_and_verdicts_and_with_data_brings_the_past(cli, cl
             CREATE SCHEMA raw;
             CREATE TABLE raw.events AS SELECT range id, DATE '2024-01-02' AS day FROM range(1, 3);
             CREATE TABLE same AS FROM raw.events;
+            CREATE TABLE refused AS SELECT 1 AS i;
+            CREATE TABLE past_it AS SELECT 1 AS n;
+            CREATE TABLE clock AS SELECT '' AS t;
             CREATE TABLE tested AS FROM same;
             CREATE TABLE py AS FROM same WHERE id > 1;
             CREATE TABLE changed AS SELECT 1 AS id, day FROM same;
             CREATE TABLE numbered AS SELECT *, 3 - id AS n FROM same;
             CREATE TABLE after AS SELECT id, n FROM numbered;
             CREATE TABLE daily AS FROM same UNION ALL SELECT 9, DATE '2024-01-01';
-            CREATE TABLE versions AS SELECT *, '' dbt_scd_id, day dbt_updated_at,
+            CREATE TABLE versions AS SELECT *, 'x1' note, '' dbt_scd_id, day dbt_updated_at,
                 day dbt_valid_from, if(id = 9, day + 1, NULL) dbt_valid_to FROM daily;
         """)
     flags = ("--with-data", "any name.duckdb", "--verify", "any name.duckdb")
@@ -477,8 +526,17 @@ def test_verify_compares_rows_and_verdicts_and_with_data_brings_the_past(cli, cl
         "main.changed": "different",
         "main.tested": "different",
         "main.lost": "not_built",
+        "main.refused": "not_built",
+        "main.clock": "different",
     }
-    assert (len(result.verified), result.deploy.outcome) == (9, "passed")
+    assert (len(result.verified), result.deploy.outcome) == (12, "failed")
+    details = {each.table: each.detail for each in result.verified}
+    assert details["main.refused"].startswith("assets/main/refused.sql:1: ")
+    assert details["main.clock"].endswith("It reads the clock or a random number.")
+    assert details["main.versions"].endswith(
+        "Only Lakana has 1 row, and only dbt 1. They differ in note."
+    )
+    Path("assets/main/refused.sql").write_text("select 1 as i")
     assert asset("main/daily")[0]["replace_by"] == ["day"]
     cli.json("build", "--select", "main.daily", "--select", "main.versions")
     for table in ("main.daily", "main.versions"):

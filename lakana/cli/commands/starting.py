@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -21,7 +22,7 @@ app, importing = App(), App()
 _DRY_RUN = {
     "passed": "passed.",
     "needs_sources": "lacks only the sources, so the queries that read them are not yet checked.",
-    "failed": "failed, so the project does not build yet:",
+    "failed": "failed:",
 }
 
 
@@ -124,22 +125,24 @@ def _for_people(imported: "Imported") -> None:
     for heading, left_out in (("Left out:", True), ("Carried over in part:", False)):
         if losses := [loss for loss in imported.not_carried_over if loss.left_out is left_out]:
             terminal.say(f"\n{heading}", colour="yellow")
-            for loss in losses:
-                terminal.say(loss.node, indent=2)
-                terminal.say(loss.reason, indent=4)
+            _say_by_reason((loss.node, loss.reason) for loss in losses)
     if imported.loaded:
         terminal.say(f"\nBrought the rows of {names.counted(len(imported.loaded), 'table')}.")
     _say_proofs(imported)
     missing = sorted(set(imported.sources) - set(imported.loaded))
     missing = [] if imported.deploy.outcome == "passed" else missing
-    terminal.say("\nLoad its sources, then build it:" if missing else "\nBuild it:")
+    if imported.deploy.outcome == "failed":
+        terminal.say("\nIt does not build yet. Mend what the deploy names, then:", colour="red")
+    else:
+        terminal.say("\nLoad its sources, then build it:" if missing else "\nBuild it:")
     steps = [] if place == Path.cwd() else [f"cd {shlex.quote(imported.directory)}"]
     steps += [f"lakana table replace {shlex.quote(table)} FILE" for table in missing]
     terminal.verbatim("\n".join([*steps, "lakana build"]), indent=2)
 
 
 def _say_proofs(imported: "Imported") -> None:
-    terminal.say(f"\nA dry-run deploy {_DRY_RUN[imported.deploy.outcome]}")
+    colour = "red" if imported.deploy.outcome == "failed" else None
+    terminal.say(f"\nA dry-run deploy {_DRY_RUN[imported.deploy.outcome]}", colour=colour)
     for problem in imported.deploy.problems:
         terminal.say(problem, indent=2)
     if (verified := imported.verified) is not None:
@@ -147,7 +150,19 @@ def _say_proofs(imported: "Imported") -> None:
         tables = names.counted(len(verified), "table")
         tests = names.counted(sum(each.tests for each in verified), "test")
         terminal.say(f"\nEqual to dbt's: {len(verified) - len(odd)} of {tables}, with {tests}.")
-        for each in verified:
-            if each.detail:
-                terminal.say(f"{each.table}: {each.outcome.replace('_', ' ')}", indent=2)
-                terminal.say(each.detail, indent=4)
+        _say_by_reason(
+            (f"{each.table}: {each.outcome.replace('_', ' ')}", each.detail)
+            for each in verified
+            if each.detail
+        )
+
+
+def _say_by_reason(pairs: Iterable[tuple[str, str]]) -> None:
+    """Each reason once, under all that it holds for."""
+    grouped: dict[str, list[str]] = {}
+    for subject, reason in pairs:
+        grouped.setdefault(reason, []).append(subject)
+    for reason, subjects in grouped.items():
+        for subject in subjects:
+            terminal.say(subject, indent=2)
+        terminal.say(reason, indent=4)

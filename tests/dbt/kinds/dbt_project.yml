@@ -5,3 +5,5 @@ flags: {send_anonymous_usage_stats: false}
 vars: {least: 10, wanted: paid}
 models:
   kinds: {+materialized: table}
+seeds:
+  kinds: {+column_types: {digits: smallint}}

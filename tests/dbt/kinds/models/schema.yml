@@ -12,7 +12,10 @@ models:
   - name: large
     config: {contract: {enforced: true}}
     columns:
-      - {name: id, data_type: int, constraints: [{type: primary_key}]}
+      - name: id
+        data_type: int
+        constraints: [{type: primary_key}]
+        data_tests: [{relationships: {arguments: {to: ref('doubled'), field: id}}}]
       - {name: amount, data_type: double, constraints: [{type: check, expression: amount > 0}]}
       - {name: made_in, data_type: text}
   - name: doubled

@@ -1,0 +1,3 @@
+def model(dbt, session):
+    dbt.ref("rates")
+    return session.table("dbt_ann.rates")

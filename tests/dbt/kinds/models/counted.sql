@@ -1,0 +1,1 @@
+select count(*) as rates from {{ ref('by_session') }}

@@ -1,0 +1,2 @@
+-- depends_on: {{ ref('large') }}
+select count(*) as orders from raw.orders join dbt_ann.large using (id)
