@@ -40,7 +40,7 @@ class ScratchBuild:
         files = project.files | {layout.CONFIG: project.files[layout.CONFIG] + _FOR_COMPARING}
         for table, copy in self.afresh.items():
             path = f"{layout.ASSETS}/{copy.replace('.', '/')}.sql"
-            files[path] = f"{self._converted.assets[table].body}\n".encode()
+            files[path] = str(self._converted.assets[table].body).encode()
         while True:
             try:
                 self.client.projects._deploy(None, replace(project, files=files), tests=False)

@@ -119,6 +119,13 @@ def test_each_kind_of_node_moves_in_with_its_past_and_goes_on_as_in_dbt(
     assert config["vars"] == {"least": 10, "wanted": "paid"}
     assert config["inputs"]["raw.orders"]["description"] == "Orders as the shop exports them."
 
+    # Times alone, which a checkout changes, do not make the manifest stale.
+    os.utime(kinds / "out/manifest.json", (0, 0))
+    cli.json("import", "dbt", kinds, "--into", "touched")
+    for name in ("models/schema.yml", "dbt_project.yml"):
+        (kinds / name).write_text((kinds / name).read_text() + "\nversion: 2")
+        assert f"{name} has changed" in cli.error("import", "dbt", kinds, "--into", "stale").message
+
     later = "(5, 1, 'refund', 70, '2024-01-07'), (7, 1, 'paid', 90, '2024-01-07'), " + (
         "(8, 2, 'paid', 30, '2025-02-01')"
     )
@@ -139,10 +146,3 @@ def test_each_kind_of_node_moves_in_with_its_past_and_goes_on_as_in_dbt(
         for ours, theirs in pairs.items():
             expected = warehouse.sql(f"{theirs} ORDER BY ALL").fetchall()
             assert tuples(client.sql(f"{ours} ORDER BY ALL")) == expected, ours
-
-    # Times alone, which a checkout changes, do not make the manifest stale.
-    os.utime(kinds / "out/manifest.json", (0, 0))
-    cli.json("import", "dbt", kinds, "--into", "touched")
-    for name in ("models/schema.yml", "dbt_project.yml"):
-        (kinds / name).write_text((kinds / name).read_text() + "\nversion: 2")
-        assert f"{name} has changed" in cli.error("import", "dbt", kinds, "--into", "stale").message
