@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 
 from lakana import names
 from lakana.access.scope import Scope
@@ -29,12 +30,14 @@ from lakana.query.reader import Reader
 from lakana.results.access import Action
 from lakana.results.tables import Column
 from lakana.sql.query import Query
+from lakana.sql.quoting import subquery
 from lakana.tables import entries, evolution, metadata, scan, schema, types
 from lakana.tables.entries import TableEntry, TableVersion
 from lakana.tables.scan import Scan
 from lakana.tables.schema import Schema
 
 _log = logging.getLogger("lakana")
+_CHECKS_IN_A_BATCH = 50
 
 
 def problems(
@@ -90,11 +93,10 @@ class _Binder:
             if not asset.query or self._is_knowable(asset.query):
                 with self._reporting(asset.path, asset.query):
                     self._asset(asset)
-        for check in self._not_bound_together():
+        for check in self._in_failed_batches(self._not_bound_together()):
             declared_at = None if check.path.startswith(CHECKS + "/") else check.line
-            if self._is_knowable(check.query):
-                with self._reporting(check.path, check.query, declared_at):
-                    self.session.describe(self.session.use(self._reader().query(check.query).plan))
+            with self._reporting(check.path, check.query, declared_at):
+                self.session.describe(self.session.use(self._reader().query(check.query).plan))
         faulty = {problem.path for problem in self.problems}
         for asset in self.project.assets:
             if asset.path not in faulty:
@@ -119,6 +121,18 @@ class _Binder:
                 self.session.describe(f"{rows} WHERE false IN ({listed})")
                 bound.update(check.full_name for check in checks)
         return [check for check in self.project.checks if check.full_name not in bound]
+
+    def _in_failed_batches(self, checks: Iterable[Check]) -> Iterator[Check]:
+        """A statement costs more than a small query in it, so many checks are bound as one."""
+        knowable, reader = (c for c in checks if self._is_knowable(c.query)), self._reader()
+        while batch := list(islice(knowable, _CHECKS_IN_A_BATCH)):
+            try:
+                each = [self.session.use(reader.query(check.query).plan) for check in batch]
+                self.session.describe(f"SELECT {', '.join(f'EXISTS {subquery(q)}' for q in each)}")
+            except (Unavailable, AuthenticationError):
+                raise
+            except LakanaError:
+                yield from batch
 
     def types_of(self, tables: set[str]) -> Iterator[tuple[str, dict[str, str]]]:
         """An asset that cannot be bound is taken as the lake has it, and an input as declared."""
