@@ -14,7 +14,6 @@ from lakana.engines.plan import Plan, spelled
 from lakana.sql import databases, quoting
 
 _catalogs = itertools.count()
-open_ahead = databases.open_ahead
 
 
 class Reach:

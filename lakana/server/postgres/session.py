@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import TypeVar
 
-from lakana.engines import sandbox
 from lakana.engines.watchdog import ABANDONED, Stopped
 from lakana.errors import TooLarge
 from lakana.server.postgres import answers, arguments, commands, rows, types, wire
@@ -16,7 +15,7 @@ from lakana.server.postgres.commands import Command, Verb
 from lakana.server.postgres.preferences import Preferences
 from lakana.server.postgres.refusals import Code, Fatal, Refusal, StalePlan, ends_the_connection
 from lakana.server.postgres.wire import Fields, Gone, Wire
-from lakana.sql import binding
+from lakana.sql import binding, databases
 from lakana.sql.tokens import Tokens
 
 T = TypeVar("T")
@@ -122,7 +121,7 @@ class Session:
         self._wire.send(b"Z", self._status.value)
         self.is_busy = False
         self._wire.flush()
-        threading.Thread(target=sandbox.open_ahead, daemon=False).start()
+        databases.open_ahead()
 
     def _query(self, fields: Fields) -> None:
         text = fields.text()
