@@ -148,12 +148,15 @@ class _Planner:
         relations: dict[tuple[str, ...], str] = {}
         files: dict[str, int | None] = {}
         for parts, found in self._relations.items():
+            conditions = [self._conditions.get(parts)]
             if isinstance(found, _Governed):
                 found = self._share(found, parts)
             elif isinstance(found, Scan):
-                found = self.reader.engine.scanning(pruning.prune(found, self._uses[_key(parts)]))
+                uses = self._uses[_key(parts)]
+                conditions.append(pruning.without_zones(found, uses))
+                found = self.reader.engine.scanning(pruning.prune(found, uses))
             relations[parts] = found.sql
-            if condition := self._conditions.get(parts):
+            if condition := " AND ".join(map(quoting.subquery, filter(None, conditions))):
                 relations[parts] = f"SELECT * FROM {quoting.subquery(found.sql)} WHERE {condition}"
             files.update(found.files)
             self._folders += found.folders

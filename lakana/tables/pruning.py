@@ -5,6 +5,7 @@ A manifest whose partitions cannot hold such a row is not even read.
 
 import dataclasses
 import operator
+import re
 from collections.abc import Sequence
 from math import inf
 from typing import Any
@@ -36,6 +37,7 @@ _COMPARABLE = {
     "string": "VARCHAR",
 }
 _ORDER: dict[str, Any] = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_ZONED = re.compile("TIMESTAMPTZ|WITH TIME ZONE", re.IGNORECASE)
 _MAX_VALUES = 200
 
 
@@ -160,6 +162,21 @@ def condition(scan: Scan, comparison: Comparison) -> str | None:
     kind = schema.to_duckdb(bound.column.type)
     wanted = ", ".join(f"CAST({quoting.subquery(value)} AS {kind})" for value in comparison.values)
     return f"{quoting.identifier(bound.column.name)} {comparison.operator} ({wanted})"
+
+
+def without_zones(scan: Scan, uses: Sequence[Sequence[Comparison]]) -> str | None:
+    """A condition that any one use's rows meet, for a time with no zone against one that has one.
+
+    There DuckDB converts each value of the column, and so skips no row group.
+    """
+
+    def is_mixed(comparison: Comparison) -> bool:
+        column = scan.schema.find(comparison.column)
+        has_zone = any(map(_ZONED.search, comparison.values))
+        return has_zone and column is not None and column.type in ("date", "timestamp")
+
+    tests = [[sql for c in use if is_mixed(c) and (sql := condition(scan, c))] for use in uses]
+    return " OR ".join(map(" AND ".join, tests)) if all(tests) else None
 
 
 def _bound(scan: Scan, comparison: Comparison) -> Bound | None:

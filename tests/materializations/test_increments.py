@@ -228,6 +228,22 @@ def test_a_scan_does_not_open_the_files_that_it_can_skip(build, files, project, 
     assert os.path.basename(lost) in cli.error("sql", "FROM s.t WHERE n < 0.5").message
 
 
+def test_a_time_with_no_zone_skips_row_groups_by_one_that_has_a_zone(build, files, project):
+    times = "TIMESTAMP '2026-01-01' + to_seconds(range) AS ts, ts::DATE AS day"
+    build(f"SELECT {times} FROM range(400000)", incremental_key="ts")
+    (path,) = (each.removeprefix("file://") for each in files())
+    with open(path, "r+b") as file:
+        for column in map(parquet.read_metadata(path).row_group(0).column, (0, 1)):
+            file.seek(column.dictionary_page_offset or column.data_page_offset)
+            file.write(b"\xff" * column.total_compressed_size)
+    for test in (
+        "ts >= TIMESTAMPTZ '2026-01-05 01:00+01'",
+        "ts BETWEEN '2026-01-05'::TIMESTAMPTZ AND '2026-01-06'::TIMESTAMPTZ",
+        "day = TIMESTAMP WITH TIME ZONE '2026-01-06 00:00Z' - INTERVAL 1 DAY",
+    ):
+        assert project.rows(f"SELECT count(*) FROM s.t WHERE {test}") == [(400000 - 4 * 86400,)]
+
+
 @pytest.mark.parametrize(
     "settings", [{}, {"unique_key": "n", "lookback": 2}], ids=["append", "merge"]
 )

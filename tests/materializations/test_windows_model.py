@@ -104,7 +104,7 @@ class Story:
         sql = "SELECT id, n, now() - INTERVAL 100 YEAR AS changed FROM raw.events"
         self.project.asset("s.history", sql, updated_at="changed", **HISTORY)
         self.project.deploy("--working-tree")
-        self.random.choice(self.rows)["n"] += 1
+        self.rows[0]["n"] += 1
         self.write(self.client.tables.replace, self.rows)
 
     def maintenance(self):
@@ -170,7 +170,7 @@ def monday(day):
 HAPPENINGS = [
     *(Story.late_rows, Story.a_correction, Story.a_deletion, Story.time_passing),
     *(Story.a_backfill, Story.a_run_of_one, Story.a_restore, Story.maintenance, Story.a_kill),
-    *(Story.a_write_by_hand, Story.a_write_by_hand, Story.the_history_gains_updated_at),
+    *(Story.a_write_by_hand, Story.the_history_gains_updated_at),
 ]
 
 
@@ -188,7 +188,9 @@ def test_watched_windows_equal_one_full_query(project, client, seed, rounds):
     project.deploy("--working-tree")
     story.verify()
     for _ in range(rounds):
-        for number, happen in enumerate(story.random.sample(HAPPENINGS, len(HAPPENINGS)), 1):
+        # One write by hand comes last, where no backfill can mend it by chance.
+        order = [*story.random.sample(HAPPENINGS, len(HAPPENINGS)), Story.a_write_by_hand]
+        for number, happen in enumerate(order, 1):
             print(happen.__name__)
             happen(story)
             if number % 4 == 0:
