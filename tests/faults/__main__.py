@@ -16,7 +16,7 @@ from tests.faults.strikes import ODDS
 from tests.support import s3_server, seaweed
 
 _FAULTS_AN_EPISODE = 250
-_SHARES = {"folder": 0.7, "seaweedfs": 0.3}
+_SHARES = {"folder": 0.5, "seaweedfs": 0.5}
 
 
 def main():

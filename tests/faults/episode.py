@@ -31,9 +31,9 @@ MOVES = {
     "query": 1,
     "work": 1,
     "cancel": 0.5,
-    "maintain": 2.5,
-    "erase": 0.8,
-    "copy": 0.8,
+    "maintain": 4,
+    "erase": 1.5,
+    "copy": 3,
 }
 _MOST_PAUSED = 2
 _ON_THE_WIRE = (ERROR, LOST, CUT, LATE)
@@ -103,7 +103,7 @@ class _Episode:
         while not move:
             (name,) = self._chance.choices(list(self._weights), self._weights.values())
             move = getattr(self._moves, name)()
-        self._play(move, is_calm=bool(self._paused) and self._chance.random() < 0.3)
+        self._play(move, is_calm=bool(self._paused) and self._chance.random() < 0.25)
 
     def close(self):
         """With the faults over and the sources mended, one run must put everything right."""
