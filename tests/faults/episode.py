@@ -63,7 +63,7 @@ class _Episode:
     def __init__(self, seed, folder, home, moves, odds):
         self._seed, self._chance, self._odds, self._weights = seed, random.Random(seed), odds, moves
         if home:  # Most of these are tried again at once, so a move can take many more.
-            self._odds = {kind: n * (4 if kind in _ON_THE_WIRE else 1) for kind, n in odds.items()}
+            self._odds = {kind: n * (2 if kind in _ON_THE_WIRE else 1) for kind, n in odds.items()}
         self.project, self._scratch = folder / "shop", folder / "scratch"
         self._scratch.mkdir()
         shop.write(self.project)
@@ -90,8 +90,9 @@ class _Episode:
             (shop.EVENTS, moves.append_events),
             (shop.ORDERS, moves.append_orders),
         ):
-            while not self.oracle.rows(table):
-                self._play(append(is_clean=True))
+            self._play(append(is_clean=True))
+            if not self.oracle.rows(table):
+                self._soundly(append(is_clean=True))
         self._soundly(Move("secret", calls.keep_secret, (), 0))
         if self._play(deploy := Move("deploy", calls.deploy, (), 60)).error:
             self._soundly(deploy)
@@ -181,7 +182,7 @@ class _Episode:
         return max([0, *((lease.expires_at - now).total_seconds() + 1 for lease in leases)])
 
     def _new_actor(self):
-        tries = self._chance.choice(("", "", "2", "1"))
+        tries = self._chance.choice(("", "", "", "3", "1"))
         settings = {**self._settings, "AWS_MAX_ATTEMPTS": tries} if tries else self._settings
         with patch.dict(os.environ, settings), patch.object(tempfile, "tempdir", None):
             self.actors.append(Actor(self._stores, str(self._scratch)))

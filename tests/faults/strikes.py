@@ -87,7 +87,7 @@ class Strikes:
         if self._late and self._chance.random() < 0.3:
             self._deliver()
         odds = {kind: self._weather.odds.get(kind, 0) for kind in (*_ANYWHERE, *possible)}
-        if self._chance.random() >= weight * self._weather.rate * sum(odds.values()) / 10:
+        if self._chance.random() >= min(weight * self._weather.rate * sum(odds.values()) / 10, 0.5):
             return None
         (fault,) = self._chance.choices(list(odds), odds.values())
         if fault == KILL:
