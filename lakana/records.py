@@ -4,7 +4,7 @@ from typing import TypeVar
 
 import msgspec
 
-from lakana.errors import Conflict
+from lakana.errors import Conflict, LakanaError
 
 T = TypeVar("T")
 
@@ -17,13 +17,15 @@ class Stored(msgspec.Struct, frozen=True, omit_defaults=True):
     """A record kept in the lake. Add fields with defaults; never rename one or change a default."""
 
 
-def decode(data: bytes | msgspec.Raw, kind: type[T], what: str) -> T:
+def decode(
+    data: bytes | msgspec.Raw, kind: type[T], what: str, remedy: str = "Restore it from a backup."
+) -> T:
     """A stored record. One with a key or a word of a later release is refused as that."""
     try:
         return msgspec.json.decode(data, type=kind)
-    except msgspec.ValidationError as error:
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         if not str(error).startswith(("Object contains unknown field", "Invalid enum value")):
-            raise
+            raise LakanaError(f"{what} is damaged ({error}). {remedy}") from error
         raise Conflict(
             f"{what} was written by a later release ({error}). Upgrade Lakana."
         ) from None

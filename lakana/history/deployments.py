@@ -114,7 +114,8 @@ def load_version(environment: Environment, version_id: str) -> Version:
             written = msgspec.json.decode(data, type=_Header).manifest.format
             if written > versions.FORMAT:
                 raise versions.too_new(f"The project version {version_id} has format {written}")
-            return records.decode(data, Version, f"The project version {version_id}"), len(data)
+            what = f"The project version {version_id}"
+            return records.decode(data, Version, what, "Deploy again."), len(data)
         except ValueError as error:
             raise LakanaError(f"{location} is damaged ({error}). Deploy again.") from error
 

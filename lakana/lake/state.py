@@ -12,6 +12,7 @@ from lakana import clock
 from lakana.records import Stored, decode
 
 T = TypeVar("T")
+_REMEDY = "Delete each log's head.json, which is a cache. If that is no help, restore a backup."
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class _Cell:
 
     def read(self, kind: type[T]) -> T:
         if self.value is None:
-            self.value = decode(self.raw, kind, "A record of the lake")
+            self.value = decode(self.raw, kind, "A record of the lake", _REMEDY)
         return self.value  # type: ignore[no-any-return]
 
 

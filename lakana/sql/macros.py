@@ -95,7 +95,8 @@ def _statement(tokens: Tokens, first: int, last: int) -> Iterator[Macro]:
     if not (name := name_at(tokens, at)) or tokens.word(at + 1) != "(":
         raise tokens.refusal(at, f"The macro needs a name with no dot, and brackets. {_FORM}")
     level = [index for index in tokens.level(at + 1) if index <= last]
-    heads = [at + 1, *(index + 1 for index in level if _begins_overload(tokens, index))]
+    of_tables = tokens.word(tokens.closing(at + 1) + 2) == "table"
+    heads = [at + 1, *(index + 1 for index in level if _begins_overload(tokens, index, of_tables))]
     for head, end in zip(heads, [*(head - 2 for head in heads[1:]), last], strict=True):
         keyword = tokens.closing(head) + 1
         is_table = tokens.word(keyword + 1) == "table"
@@ -109,16 +110,14 @@ def _statement(tokens: Tokens, first: int, last: int) -> Iterator[Macro]:
         yield Macro(name, parameters, is_table, text, line(first), line(body))
 
 
-def _begins_overload(tokens: Tokens, index: int) -> bool:
+def _begins_overload(tokens: Tokens, index: int, follows_a_table: bool) -> bool:
     """Whether it is the comma of `, (a, b) AS`, and not of a table macro's `, (a + b) AS total`."""
     if (tokens.word(index), tokens.word(index + 1)) != (",", "("):
         return False
     keyword = tokens.closing(index + 1) + 1
     if tokens.word(keyword) != "as":
         return False
-    start = next(n for n in range(index, -1, -1) if tokens.word(n) == "create")
-    first_as = next(n for n in tokens.level(start) if tokens.word(n) in ("as", ""))
-    return tokens.word(keyword + 1) == "table" or tokens.word(first_as + 1) != "table"
+    return tokens.word(keyword + 1) == "table" or not follows_a_table
 
 
 def _parameter(tokens: Tokens, first: int, last: int) -> Parameter:

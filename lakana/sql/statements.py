@@ -208,6 +208,8 @@ class _Cutter:
         return all(self._tokens.word(index + n) == word for n, word in enumerate(words))
 
     def _name(self) -> str:
+        if self._at >= self._end:
+            raise self._tokens.refusal(self._at, "The statement ends where a name is due. Add it.")
         self._at += 1
         return self._name_at(self._at - 1)
 

@@ -6,8 +6,10 @@ A new kind of storage is a module whose `store()` gives an `ObjectStore`, and a 
 import importlib
 import os
 import re
+import zlib
 from typing import cast
 
+from lakana.errors import LakanaError
 from lakana.records import Record
 from lakana.storage.folder import FolderStore
 from lakana.storage.store import DiskFull, Listed, Missing, ObjectStore, Refused, Store
@@ -82,6 +84,13 @@ def read(location: str) -> bytes:
     if data is None:
         raise Missing(location)
     return data
+
+
+def read_gzipped(location: str) -> bytes:
+    try:
+        return zlib.decompress(read(location), wbits=31)
+    except zlib.error as error:
+        raise LakanaError(f"{location} is damaged ({error}). Restore it from a backup.") from None
 
 
 def is_inside(location: str, folder: str) -> bool:

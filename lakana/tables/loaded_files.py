@@ -96,7 +96,7 @@ def _key(depth: int) -> str:
 
 def _read(location: str) -> tuple[int, _Layer]:
     """A layer, and how many lie below it."""
-    data = gzip.decompress(storage.read(storage.local(location)))
+    data = storage.read_gzipped(storage.local(location))
     if data.startswith(b"{"):
         return 0, decode(data, _Layer, "The record of loaded files")
     return decode(data, tuple[int, _Layer], "The record of loaded files")

@@ -2,20 +2,19 @@
 
 import io
 import itertools
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any
 
 import fastavro
 import msgspec
-from fastavro.read import SchemaResolutionError
 from msgspec.structs import asdict, replace
 
 from lakana import storage
 from lakana.errors import LakanaError
 from lakana.records import Record
+from lakana.storage import patience
 from lakana.tables import cache, manifest_schemas, partitioning, values
 from lakana.tables.metadata import Metadata, PartitionSpec, Snapshot
 from lakana.tables.schema import Field, Schema
@@ -100,6 +99,9 @@ class ManifestFile(Record, frozen=True):
 def manifests_of(snapshot: Snapshot | None) -> tuple[ManifestFile, ...]:
     def decode(location: str) -> tuple[tuple[ManifestFile, ...], int]:
         listed = read_list(location)
+        with _decoding(location):
+            if snapshot and snapshot.total("data-files") and not listed:
+                raise EOFError("it is cut short")
         return listed, 1500 + 100 * len(listed)
 
     return cache.cached(snapshot.manifest_list, decode) if snapshot else ()
@@ -107,11 +109,12 @@ def manifests_of(snapshot: Snapshot | None) -> tuple[ManifestFile, ...]:
 
 def read_list(location: str) -> tuple[ManifestFile, ...]:
     """A manifest list, not cached."""
-    listed = [  # early writers counted `added_data_files` and so on
-        {name.replace("_data_files", "_files"): value for name, value in record.items()}
-        for record in records(location, storage.read(storage.local(location)))
-    ]
-    return msgspec.convert(listed, tuple[ManifestFile, ...])
+    with _decoding(location):
+        listed = [  # early writers counted `added_data_files` and so on
+            {name.replace("_data_files", "_files"): value for name, value in record.items()}
+            for record in records(location, storage.read(storage.local(location)))
+        ]
+        return msgspec.convert(listed, tuple[ManifestFile, ...])
 
 
 def files_of(snapshot: Snapshot | None) -> list[DataFile]:
@@ -122,7 +125,7 @@ def files_of(snapshot: Snapshot | None) -> list[DataFile]:
 def files_in_all(listed: Iterable[ManifestFile]) -> list[DataFile]:
     live = [manifest for manifest in listed if manifest.live_files != 0]
     if len(live) > 1 and storage.is_remote(storage.local(live[0].manifest_path)):
-        with ThreadPoolExecutor(_THREADS) as pool:
+        with patience.pool(_THREADS) as pool:
             return [file for files in pool.map(files_in, live) for file in files]
     return [file for manifest in live for file in files_in(manifest)]
 
@@ -137,6 +140,16 @@ def files_in(manifest: ManifestFile) -> tuple[DataFile, ...]:
 
 def stream(manifest: ManifestFile) -> Iterator[DataFile]:
     """The manifest's live files, one at a time and not cached."""
+    with _decoding(manifest.manifest_path):
+        count = 0
+        for file in _live_files(manifest):
+            count += 1
+            yield file
+        if count < (manifest.live_files or 0):  # Avro has no end mark.
+            raise EOFError("it is cut short")
+
+
+def _live_files(manifest: ManifestFile) -> Iterator[DataFile]:
     location = manifest.manifest_path
     for entry in records(location, storage.read(storage.local(location))):
         if entry["status"] == _DELETED:
@@ -295,9 +308,18 @@ def _encode(schema: Any, records: Iterable[dict[str, Any]], header: dict[str, st
 
 
 def records(location: str, data: bytes) -> Iterator[Any]:
-    try:
+    with _decoding(location):
         yield from fastavro.reader(io.BytesIO(data))
-    except (ValueError, EOFError, IndexError, KeyError, zlib.error, SchemaResolutionError) as error:
+
+
+@contextmanager
+def _decoding(location: str) -> Iterator[None]:
+    """A damaged file can give any error, since it brings the schema by which it is read."""
+    try:
+        yield
+    except LakanaError:
+        raise
+    except Exception as error:
         raise Damaged(
             f"The manifest {location} is damaged ({error}). Restore it from a backup."
         ) from error

@@ -2,8 +2,9 @@
 
 import gzip
 import re
+import zlib
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
 from msgspec.structs import replace
@@ -149,14 +150,23 @@ class Metadata(msgspec.Struct, frozen=True, rename="kebab"):
         wanted = self.current_schema_id
         if snapshot and snapshot.schema_id is not None:
             wanted = snapshot.schema_id
-        return next(schema for schema in self.schemas if schema.schema_id == wanted)
+        return next((s for s in self.schemas if s.schema_id == wanted), None) or self._lacks(
+            f"schema {wanted}"
+        )
 
     def is_uniform(self, snapshot: Snapshot | None = None) -> bool:
         read = snapshot or self.current
         return bool(read and UNIFORM in read.summary and self.schema(read) is self.schema(snapshot))
 
     def spec(self, spec_id: int) -> PartitionSpec:
-        return next(spec for spec in self.partition_specs if spec.spec_id == spec_id)
+        found = (spec for spec in self.partition_specs if spec.spec_id == spec_id)
+        return next(found, None) or self._lacks(f"partition spec {spec_id}")
+
+    def _lacks(self, part: str) -> NoReturn:
+        raise LakanaError(
+            f"The metadata of the table at {self.location} is damaged: it names a {part} that it "
+            "does not have. Restore it from a backup."
+        )
 
     def was_published(self, snapshot: Snapshot) -> bool:
         if PUBLISHED in snapshot.summary:
@@ -251,9 +261,13 @@ def decode(location: str, data: bytes) -> Metadata:
             )
         what += f", of format version {header.format_version},"
         if header.format_version > 1:
-            return msgspec.json.decode(data, type=Metadata)
-        return _of_version_1(location, msgspec.json.decode(data))
-    except (ValueError, OSError, EOFError) as error:
+            table = msgspec.json.decode(data, type=Metadata)
+        else:
+            table = _of_version_1(location, msgspec.json.decode(data))
+        if table.current_snapshot_id not in (None, -1) and not table.current:  # It is not empty.
+            raise ValueError("it lacks its current snapshot")
+        return table
+    except (ValueError, TypeError, LookupError, OSError, EOFError, zlib.error) as error:
         raise LakanaError(f"{what} is damaged ({error}). Restore it from a backup.") from error
 
 

@@ -92,7 +92,7 @@ def with_builds(
 def _builds_at(state: Mapping[str, str], key: str) -> dict[int, WindowBuild]:
     """Empty if the file is gone, as after an earlier release's maintenance."""
     try:
-        data = gzip.decompress(storage.read(storage.local(state[key])))
+        data = storage.read_gzipped(storage.local(state[key]))
     except (KeyError, storage.Missing):
         return {}
     return decode(data, dict[int, WindowBuild], "The record of windows")
