@@ -1,7 +1,6 @@
 """Trimming a log: old entries are emptied and old checkpoints deleted. No number is ever freed."""
 
 import itertools
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
 
@@ -12,7 +11,7 @@ from lakana.history.runs import RUNS
 from lakana.lake.log import Log
 from lakana.lake.state import Keyspace, Transaction
 from lakana.maintenance.call import Call, Keeping, OutOfTime, Tally
-from lakana.storage import Store
+from lakana.storage import Store, patience
 from lakana.tables import staging
 from lakana.tables.staging import HOLDS
 
@@ -58,7 +57,7 @@ def trim(call: Call, log: Log, cutoff: int, tally: Tally, above: int = _EMPTIED_
     tally.files_deleted += len(old)
     tally.bytes_deleted += sum(file.size for file in old)
     waiting = iter(() if call.dry_run else numbers)
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with patience.pool(_THREADS) as pool:
         while batch := list(itertools.islice(waiting, _BATCH)):
             call.safe_point()
             list(pool.map(log.empty, batch))
@@ -74,7 +73,7 @@ def empty_all(log: Log, store: Store) -> None:
     numbers = [_number(location) for location in full if location.endswith(".json")]
     log.write_checkpoint(state)
     log.write_head()
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with patience.pool(_THREADS) as pool:
         list(pool.map(log.empty, numbers))
     drafted_by = clock.now() - _A_COMMIT
     store.delete(

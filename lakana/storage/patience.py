@@ -8,7 +8,8 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
+from contextvars import Context, ContextVar, copy_context
+from functools import partial
 from typing import TypeVar
 
 from lakana import ending
@@ -50,8 +51,13 @@ def is_hurried() -> bool:
 
 
 def pool(threads: int) -> ThreadPoolExecutor:
-    """Its threads hurry when this one does."""
-    return ThreadPoolExecutor(threads, initializer=_urges.set, initargs=(_urges.get(),))
+    """Its threads have this one's context, so they hurry when it does and may use a reserve."""
+
+    def inherit(context: Context) -> None:
+        for variable, value in context.items():
+            variable.set(value)
+
+    return ThreadPoolExecutor(threads, initializer=inherit, initargs=(copy_context(),))
 
 
 class Retries:
@@ -72,11 +78,9 @@ class Retries:
         what, began = f"{action} {location}", time.monotonic()
         fault: Passing | None = None
         for attempt in itertools.count(1):
-            outcome = _start(request)
+            outcome = _start(partial(self._noting_answer, action, request))
             self._wait(outcome, what, began, fault)
             if not isinstance(error := outcome.exception(), Passing):
-                self._outages.pop(action, None)
-                self._outages.pop(None, None)
                 break
             fault, now = error, time.monotonic()
             since = min(self._failed(action, began, now), self._failed(None, began, now))
@@ -87,6 +91,23 @@ class Retries:
             pause = min(_FIRST_PAUSE * 2 ** min(attempt - 1, 10), _LONGEST_PAUSE)
             self._wait(Future(), what, began, fault, until=now + random.uniform(0, pause))
         return outcome.result()
+
+    def _noting_answer(self, action: str, request: Callable[[], T]) -> T:
+        """An answer ends the outage, even one that nobody waits for any more."""
+        ended: tuple[str | None, ...] = (action, None)
+        try:
+            return request()
+        except Passing:
+            ended = ()
+            raise
+        finally:
+            for each in ended:
+                self._outages.pop(each, None)
+
+    def _is_down(self, began: float) -> bool:
+        """Whether every request has failed for as long as one is tried."""
+        first, last = self._outages.get(None, (began, began))
+        return last - first >= RETRY_SECONDS > began - last
 
     def _failed(self, action: str | None, began: float, now: float) -> float:
         """Note a failure, and return when its outage began. A long quiet has ended the last."""
@@ -116,6 +137,10 @@ class Retries:
             if now - began > _HURRIED_SECONDS and is_hurried():
                 silent = f"Cannot {what}: the storage did not answer in the time left. Try again."
                 raise Unavailable(str(fault or silent))
+            if now - began > _QUIET_SECONDS and self._is_down(began):
+                self._failed(None, began, now)
+                down = f"Cannot {what}: the storage is still not answering. Try again once it is."
+                raise Unavailable(str(fault or down))
             if now - began > _QUIET_SECONDS and now - self._said_at > RETRY_SECONDS:
                 self._said_at = now
                 if fault:

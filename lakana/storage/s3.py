@@ -17,7 +17,7 @@ from typing import Any, BinaryIO, TypeVar
 import boto3
 from boto3.s3.transfer import TransferConfig, create_transfer_manager
 from botocore.config import Config
-from botocore.exceptions import ClientError, NoCredentialsError
+from botocore.exceptions import ClientError, NoCredentialsError, ReadTimeoutError
 
 from lakana.errors import AuthenticationError, LakanaError, Unavailable, ValidationError
 from lakana.storage import folder as local
@@ -266,6 +266,7 @@ def _client(session: Any, tries: int = 1) -> Any:
     )
     client = session.client("s3", config=config)
     client.meta.events.register("before-sign.s3.PutObject", _send_body_at_once)
+    client.meta.events.register_first("needs-retry.s3", _give_up_on_silence)
     client.meta.events.register("after-call.s3", s3_errors.require_own_answer)
     return client
 
@@ -290,3 +291,9 @@ def _address(location: str) -> dict[str, str]:
 def _send_body_at_once(request: Any, **_: object) -> None:
     # Waiting for "100 Continue" would add a round trip to every write.
     del request.headers["Expect"]
+
+
+def _give_up_on_silence(attempts: int, caught_exception: Exception | None, **_: object) -> None:
+    # A part's many tries are for faults that come at once.
+    if isinstance(caught_exception, ReadTimeoutError) and attempts > 1:
+        raise caught_exception

@@ -1,7 +1,6 @@
 """Changes that another Iceberg engine has staged: what must hold before one is published."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace as with_fields
 from functools import cache
 
@@ -11,6 +10,7 @@ from lakana import clock, names, storage
 from lakana.access.scope import Scope
 from lakana.errors import Conflict, ValidationError
 from lakana.history.deployments import DEPLOYMENTS
+from lakana.storage import patience
 from lakana.tables import manifests, scan, staging
 from lakana.tables.entries import TABLES
 from lakana.tables.manifests import Content, DataFile
@@ -116,7 +116,7 @@ def _began(target: Target, table: Metadata, new: list[Snapshot], opened: Mapping
         return min(written, opened.get(path, written))
 
     try:
-        with ThreadPoolExecutor(_THREADS) as pool:
+        with patience.pool(_THREADS) as pool:
             times = pool.map(began, set(_new_files(target, table, new)))
             return min(times, default=staging.stage_time(target.stage))
     except storage.Missing as error:

@@ -2,6 +2,8 @@
 
 import signal
 import threading
+import time
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pytest
@@ -55,6 +57,32 @@ def test_a_timeout_ends_a_query_while_s3_hangs(s3_lake, client, hang, monkeypatc
     hang("GET", path)
     with pytest.raises((QueryFailed, Unavailable), match=r"time limit|in the time left"):
         lakana.Client().sql("FROM s.t", timeout=0.5)
+
+
+def test_a_build_ends_by_itself_while_s3_hangs(s3_lake, project, proxy, monkeypatch):
+    """The first requests time out, by a clock that the proxy moves. The others never would."""
+    monkeypatch.delenv("AWS_MAX_ATTEMPTS")
+    waited, over = [], threading.Event()
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + sum(waited))
+    monkeypatch.setattr(patience, "time", clock)
+
+    def hang(exchange):
+        waited.append(20 if len(waited) < 3 else 6)
+        if len(waited) > 3:
+            over.wait()
+
+    def begin(exchange):
+        proxy.on(".*", "", hang)
+        exchange.forward()
+
+    project.asset("s.t", "SELECT 1 AS id")
+    proxy.on("PUT", "/tables/.*/data/", begin, times=1)
+    try:
+        assert "is still not answering" in project.error("build").message
+    finally:
+        proxy.reset()
+        over.set()
+    assert project.build().status == "succeeded"
 
 
 def test_an_outage_is_reported_and_waited_out_once(s3_lake, client, proxy, monkeypatch, caplog):
