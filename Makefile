@@ -4,9 +4,11 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --system-certs --compile-bytecode --python $(BIN)/python
 LOCKED := --constraints requirements.lock
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+WEED ?= $(or $(shell command -v weed),.venv/seaweedfs/bin/weed)
+CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 CODE := lakana system_tables tests examples
 
-.PHONY: install test test-docs test-slow test-spark test-peers test-engines test-databases databases sql-tools lint format demo demo-ingestion \
+.PHONY: install test test-faults test-docs test-slow test-spark test-peers test-engines test-databases databases sql-tools lint format demo demo-ingestion \
 	bench lock
 
 install: .venv/.installed
@@ -21,6 +23,12 @@ test-docs: install
 
 test-slow: install
 	$(BIN)/pytest -n 2 -m slow $(ARGS)
+
+# A second call goes on where the first was stopped. Once all have passed, the ledger is removed.
+test-faults: install $(WEED)
+	$(BIN)/python -m tests.faults --weed $(abspath $(WEED)) --ledger .venv/faults.jsonl $(ARGS)
+	@rm -f .venv/faults.jsonl
+	FUZZ=50 $(BIN)/pytest -n 2 --timeout 1800 -m "slow or not slow" tests/faults tests/fuzz
 
 test-peers: install sql-tools
 	$(BIN)/pytest -m peers $(ARGS)
@@ -98,6 +106,11 @@ lock: | $(BIN)/uv
 		apache-superset==6.1.0 psycopg2-binary==2.9.13 flask-caching==2.3.1 cachelib==0.13.0 \
 		cachetools==8.0.5
 	@touch $@
+
+.venv/seaweedfs/bin/weed:
+	@test -n "$(CONDA)" || { echo "Put SeaweedFS's weed on PATH, or micromamba to install it."; exit 1; }
+	$(CONDA) create --quiet --yes --prefix $(CURDIR)/.venv/seaweedfs --override-channels \
+		--channel conda-forge seaweedfs
 
 $(BIN)/uv:
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -48,7 +48,7 @@ class Reader:
     def rows(self, entry):
         """Sorted. It raises `Missing` if a file is."""
         snapshots = self._read(entry.metadata_location, _json)["snapshots"]
-        (current,) = (each for each in snapshots if each["snapshot-id"] == entry.snapshot_id)
+        current = next(each for each in snapshots if each["snapshot-id"] == entry.snapshot_id)
         rows = []
         for manifest in self._read(current["manifest-list"], _avro):
             for listed in self._read(manifest["manifest_path"], _avro):
