@@ -37,7 +37,13 @@ def building(
     scope.rights.require(Action.RUN)
     manifest = deployments.load_version(scope.environment, deployment.version_id).manifest
     selected = graph.select(manifest, select, exclude, upstream=upstream, downstream=downstream)
-    return of_assets(scope, deployment, selected, options)
+    run, chosen = of_assets(scope, deployment, selected, options), set(selected)
+    windowed = (asset.name for asset in manifest.assets if "window" in asset.settings)
+    if options.is_backfill and chosen.isdisjoint(windowed):
+        raise ValidationError(
+            "--start and --end choose windows, and no selected asset has any. Leave them out."
+        )
+    return run
 
 
 def of_assets(
@@ -57,10 +63,6 @@ def _require_fit(run: RunEntry, assets: Sequence[Asset]) -> None:
             materialization_of(asset).occasion(run)
         except ValidationError as error:
             raise ValidationError(f"{asset.path}: {error}") from None
-    if run.options.is_backfill and not any("window" in asset.settings for asset in assets):
-        raise ValidationError(
-            "--start and --end choose windows, and no selected asset has any. Leave them out."
-        )
 
 
 def timed(options: RunOptions, start: str | None, end: str | None, as_of: str | None) -> RunOptions:
@@ -153,7 +155,7 @@ def resuming(scope: Scope, given: str) -> RunEntry:
     if old.trigger is Trigger.CHECK and left:
         run = checking(scope, deployment, [task.asset for task in left])
     elif assets:
-        run = building(scope, deployment, assets, options)
+        run = of_assets(scope, deployment, assets, options)
     else:
         raise Conflict(f"The run {old.id} has no task left that {scope.caller.name} can see.")
     return replace(run, resumed_from_run_id=old.id, job=old.job)

@@ -474,3 +474,13 @@ def test_a_range_that_cannot_be_meant_is_refused_before_a_run_starts(project):
     }.items():
         assert said in project.error("run", *flags.split()).message
     assert project.rows("FROM system.runs") == []
+
+
+def test_a_backfill_resumes_with_no_window_left(project, client):
+    windowed(project, "s.w", "SELECT $start_date AS day").asset("s.d", "FROM s.w")
+    project.check("s.d/open", "FROM s.d, raw.shut")
+    client.tables.replace(None, "raw.shut", pa.table({"n": [1]}))
+    assert project.build("--start", "2026-01-01", "--end", "2026-01-02").status == "failed"
+    client.tables.execute(None, "DELETE FROM raw.shut")
+    resumed = client.runs.resume(None, "last")
+    assert [(task.asset, task.status) for task in resumed.tasks] == [("s.d", "succeeded")]
