@@ -14,6 +14,8 @@ _NEEDS = {"table_reads": Action.ADMIN, "audit_events": Action.READ_AUDIT_LOG}
 _TABLE_COLUMNS = ("table_name", "asset", "input_name")
 _WITHHELD = quoting.text("The message may quote data, so it is for the run's principal and admins.")
 HIDDEN = "The message is not shown under a row filter or mask."
+_NO_REASON = quoting.text("the reason is not shown, as it may tell of other tables")
+_NO_INPUT = quoting.text("a table that it reads did not succeed")
 
 
 def may_query(scope: Scope, name: str) -> bool:
@@ -73,8 +75,15 @@ def _of_tasks(scope: Scope, governed: list[str]) -> dict[str, str]:
     if not scope.rights.allows(Action.ADMIN):
         error = f"if(error_quotes_data AND NOT {own}, {_WITHHELD}, error_message)"
         found["error_message"] = error
+    is_governed, hidden = f"{_among('asset', governed)} AND NOT {own}", quoting.text(HIDDEN)
+    reads_all = scope.rights.allows(Action.READ_TABLE)
+    if governed or not reads_all:  # A reason names inputs, past ones too, and parts of the query.
+        is_shut = is_governed if reads_all else f"NOT {own}"
+        for column in ("build_reason", "refresh_reason"):
+            found[column] = f"if({is_shut} AND {column} IS NOT NULL, {_NO_REASON}, {column})"
+    if not reads_all:
+        found["note"] = f"if(status = 'upstream_failed' AND NOT {own}, {_NO_INPUT}, note)"
     if governed:  # A load's messages name its files, and a path may hold values of the rows.
-        is_governed, hidden = f"{_among('asset', governed)} AND NOT {own}", quoting.text(HIDDEN)
         # Only a task that came to its checks has a table, and its message is about those.
         is_of_build = f"{is_governed} AND error_message IS NOT NULL AND table_id IS NULL"
         found["error_message"] = f"if({is_of_build}, {hidden}, {error})"

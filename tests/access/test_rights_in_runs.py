@@ -208,3 +208,21 @@ def test_a_loads_messages_name_no_file_to_someone_under_a_policy(project, client
         assert "SECRET" in repr(run)
         seen = (ana.runs.get("dev", run.id), ana.tables.health("dev", "raw.t"))
         assert_nothing_hidden_in((*seen, ana.reports.html("dev")))
+
+
+def test_a_task_names_its_inputs_only_to_those_who_may_read_them(project, client):
+    client.tables.replace(None, "raw.SECRET", VISIBLE)
+    project.asset("s.t", "SELECT id FROM raw.SECRET", refresh="auto")
+    project.check("raw.SECRET/few", "FROM raw.SECRET OFFSET 4").deploy()
+    for _ in range(3):
+        client.runs.start(None, skip_unchanged=True)
+        client.tables.append(None, "raw.SECRET", VISIBLE)
+    sql = (
+        "SELECT contains(upper(build_reason), 'SECRET'), contains(refresh_reason, 'SECRET'), "
+        "contains(note, 'SECRET') FROM system.tasks WHERE asset = 's.t' ORDER BY finished_at"
+    )
+    narrow = token_for(client, "narrow", "ANALYST", environment="dev", namespace="s")
+    wide = token_for(client, "wide", "ANALYST")
+    for token, named in ((narrow, False), (wide, True)):
+        seen = tuples(lakana.Client(token=token).sql(sql))
+        assert seen[1:] == [(named, named, None), (None, None, named)]
