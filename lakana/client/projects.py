@@ -1,7 +1,7 @@
 """`client.projects`: deploying projects, and looking at what is deployed."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from lakana.access.scope import Scope
 from lakana.client.operation import IN_ENVIRONMENT, Resource, checked_limit, listed, operation
 from lakana.deploys import deploying, describing
-from lakana.errors import LakanaError, NotFound
+from lakana.errors import LakanaError, NotFound, ValidationError
 from lakana.history import deployments
 from lakana.history.deployments import DEPLOYMENTS
 from lakana.project import layout, locate
@@ -109,7 +109,7 @@ class Projects(Resource):
         connection.project_root = root
         lake = connection.location(environment) if self._is_direct else None
         files = read_project(root, ref=ref, working_tree=working_tree, lake=lake)
-        return replace(files, vars={name: _as_text(value) for name, value in (vars or {}).items()})
+        return replace(files, vars={name: _as_text(name, v) for name, v in (vars or {}).items()})
 
     def rollback(
         self, environment: str | None, *, to: str | None = None, repository: str | None = None
@@ -230,7 +230,12 @@ class Projects(Resource):
         )
 
 
-def _as_text(value: object) -> str:
+def _as_text(name: str, value: object) -> str:
     """A variable's value, as `--var` takes it."""
+    if value is None or isinstance(value, Mapping | Set):
+        raise ValidationError(
+            f"The variable {name} was given {value!r:.80}. Give it one value or a list, or leave "
+            "it out."
+        )
     is_json = isinstance(value, bool | list | tuple)
     return msgspec.json.encode(value).decode() if is_json else str(value)

@@ -6,6 +6,7 @@ from decimal import Decimal
 import duckdb
 import pytest
 
+from lakana.errors import ValidationError
 from tests.support.project import tuples
 
 MACROS = """
@@ -171,6 +172,9 @@ def test_a_variable_is_a_typed_constant_that_the_version_holds(project, cli, cli
     client.projects.deploy("prod", project.path, vars={"day": dt.date(2027, 1, 1)})
     project.run("--env", "prod")
     assert project.rows("SELECT n, year(later) FROM a.t", environment="prod") == [(3, 2027)]
+    for value in (None, {"a"}):
+        with pytest.raises(ValidationError, match="The variable text was given"):
+            client.projects.deploy("prod", project.path, vars={"text": value})
 
 
 @pytest.mark.parametrize(
