@@ -23,6 +23,12 @@ def parse(text: str) -> float:
     return seconds
 
 
+def above_zero(text: str) -> float:
+    if (seconds := parse(text)) == 0:
+        raise ValueError("is no time at all. Use a duration above zero")
+    return seconds
+
+
 def describe(seconds: float) -> str:
     if seconds < 60:
         return f"{round(seconds, 1 if seconds >= 1 else 2):g}s"

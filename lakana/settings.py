@@ -21,12 +21,6 @@ def _whole(low: int, high: int) -> Callable[[str], int]:
     return parse
 
 
-def _seconds(text: str) -> float:
-    if (seconds := durations.parse(text)) == 0:
-        raise ValueError("is no time at all. Use a duration above zero")
-    return seconds
-
-
 def _size(text: str) -> int:
     match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) *([KMGT])(i?)B", text, re.IGNORECASE)
     if not match or float(match[1]) == 0:
@@ -46,7 +40,7 @@ class Settings(Record, frozen=True):
         int | None, _size, "Memory for queries, past which they spill. Unset: 80% of the machine's."
     ] = None
     query_limits__timeout_seconds: Annotated[
-        float, _seconds, "The longest that a query or a task's attempt may take."
+        float, durations.above_zero, "The longest that a query or a task's attempt may take."
     ] = 900
     query_limits__kill_grace_seconds: Annotated[
         float, durations.parse, "How long an interrupted query gets before it is abandoned."
@@ -64,13 +58,15 @@ class Settings(Record, frozen=True):
         int | None, _whole(1, 256), "Tasks at a time. Unset: one more than the cores; 16 on S3."
     ] = None
     run__lease_seconds: Annotated[
-        float, _seconds, "How long a silent worker keeps its run before another takes it over."
+        float,
+        durations.above_zero,
+        "How long a silent worker keeps its run before another takes it over.",
     ] = 60
     run__maintenance_timeout: Annotated[
-        float, _seconds, "When maintenance stops, to go on at the next call."
+        float, durations.above_zero, "When maintenance stops, to go on at the next call."
     ] = 3600
     run__sweep_interval: Annotated[
-        float, _seconds, "How often a worker drops read counts past their retention."
+        float, durations.above_zero, "How often a worker drops read counts past their retention."
     ] = 3600
     table_reads__keep_days: Annotated[
         int, _whole(1, 3650), "Days of read counts to keep, today included."

@@ -7,7 +7,7 @@ from typing import Any
 from lakana.builders.builder import AssetFile, Builder, Definition
 from lakana.project import document, layout, text, values
 from lakana.project.document import Node
-from lakana.project.problems import Fault, Problem, Report
+from lakana.project.problems import Fault, Report
 
 SUFFIXES = ("yaml", "yml")
 
@@ -38,10 +38,7 @@ def section(readers: Mapping[str, values.Reader], *required: str) -> values.Read
 
     @values.shaped(values.object_of(readers))
     def read(node: Node) -> dict[str, Any]:
-        problems: list[Problem] = []
-        found = values.fields(node, readers, Report("", problems))
-        if problems:
-            raise Fault(problems[0].line, problems[0].message)
+        found = values.sound_fields(node, readers)
         values.require(node, *required)
         return dict(sorted(found.items()))
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from lakana import clock, names
 from lakana.access.scope import Scope
 from lakana.checks import usual_range, verdicts
+from lakana.checks.finding import Named, one_named
 from lakana.checks.usual_range import Point, Range
 from lakana.checks.verdicts import CheckEvaluation
 from lakana.engines.duck import Engine, Session
@@ -20,15 +21,6 @@ from lakana.records import Record
 from lakana.results.access import Action
 from lakana.results.runs import Metric
 from lakana.sql import quoting
-
-
-class _Result(Record, frozen=True):
-    table_name: str
-    check_name: str
-
-    @property
-    def name(self) -> str:
-        return f"{self.table_name}/{self.check_name}"
 
 
 class _Measured(Record, frozen=True):
@@ -159,16 +151,10 @@ def accept(scope: Scope, run_id: str, check: str) -> Metric:
     return Metric(run_id, result.name, table.name, result.check_name, measured.value)
 
 
-def _find(past: history.History, run_id: str, name: str) -> _Result:
+def _find(past: history.History, run_id: str, name: str) -> Named:
     results = past.ask(
         "SELECT DISTINCT table_name, check_name FROM system.check_results "
         f"WHERE run_id = {quoting.text(run_id)} ORDER BY ALL",
-        _Result,
+        Named,
     )
-    found = [r for r in results if names.key(name) in (names.key(r.name), names.key(r.check_name))]
-    if len(found) > 1:
-        raise Conflict(f"{name!r} could be {found[0].name} or {found[1].name}. Give the full name.")
-    if not found:
-        listing = f"See `lakana check list --run {run_id}{past.scope.environment.flag}`."
-        raise names.unknown(f"result in run {run_id} for", name, (r.name for r in results), listing)
-    return found[0]
+    return one_named(results, name, run_id, past.scope.environment)

@@ -7,12 +7,12 @@ import msgspec
 
 from lakana import names
 from lakana.checks import blocked_names, declared
+from lakana.checks.finding import Named, one_named
 from lakana.errors import Conflict, PermissionDenied
 from lakana.history import deployments
 from lakana.project.manifest import Check, Manifest, Materialize, OnFailure
 from lakana.query import history
 from lakana.query.reader import Reader, Reading, reached
-from lakana.records import Record
 from lakana.results.access import Action
 from lakana.results.runs import Outcome, Trigger
 from lakana.results.tables import TableKind
@@ -26,19 +26,13 @@ from lakana.tables.staging import Pin
 QUARANTINE_RUN, QUARANTINE_CHECKS, QUARANTINE_TIME = "_run_id", "_failed_checks", "_quarantined_at"
 
 
-class _Result(Record, frozen=True):
+class _Result(Named, frozen=True):
     run_id: str
     project_version_id: str | None
-    table_name: str
     table_id: str | None
-    check_name: str
     outcome: Outcome
     snapshots: str | None
     trigger: Trigger
-
-    @property
-    def name(self) -> str:
-        return f"{self.table_name}/{self.check_name}"
 
 
 def resolving(reader: Reader, query: Query) -> Reader:
@@ -128,18 +122,10 @@ def _find(reader: Reader, run: str, name: str) -> _Result:
             f"USING (run_id) WHERE run_id = {quoting.text(run_id)}",
             _Result,
         )
-    wanted = names.key(name)
-    found = [r for r in results if wanted in (names.key(r.name), names.key(r.check_name))]
     visible = [r for r in results if reader.scope.rights.allows(Action.READ_TABLE, r.table_name)]
-    if found and not any(result in visible for result in found):
+    if any(r.answers_to(name) for r in results) and not any(r.answers_to(name) for r in visible):
         raise _denied(reader)
-    found = [result for result in found if result in visible]
-    if len(found) > 1:
-        raise Conflict(f"{name!r} could be {found[0].name} or {found[1].name}. Give the full name.")
-    if not found:
-        listing = f"See `lakana check list --run {run_id}{scope.environment.flag}`."
-        raise names.unknown(f"result in run {run_id} for", name, (r.name for r in visible), listing)
-    return found[0]
+    return one_named(visible, name, run_id, scope.environment)
 
 
 def _denied(reader: Reader) -> PermissionDenied:

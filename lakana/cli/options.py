@@ -59,12 +59,9 @@ def assignments(given: list[str] | None, flag: str = "--var") -> dict[str, str]:
 
 def _seconds(text: str) -> float:
     try:
-        amount = durations.parse(text)
+        return durations.above_zero(text)
     except ValueError as error:
         raise BadParameter(f"{text!r} {error}.") from None
-    if amount == 0:
-        raise BadParameter(f"{text!r} is no time at all. Use a duration above zero.")
-    return amount
 
 
 RunId = Annotated[str, Argument(metavar="RUN")]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from lakana.checks import failing_rows
-from lakana.client.operation import IN_ENVIRONMENT, checked_limit, operation
+from lakana.client.operation import IN_ENVIRONMENT, checked_limit, listed, operation
 from lakana.client.runs import RUN, Progress, Starter
 from lakana.history import deployments
 from lakana.inspect import runs
@@ -76,7 +76,7 @@ class Checks(Starter):
     ) -> Run:
         """Run the checks on the published tables and record the results. Nothing is built."""
         repository = self._connection.repository(repository, environment)
-        globs = (select,) if isinstance(select, str) else tuple(select)
+        globs = listed(select)
         return self._follow(
             environment, lambda c: c._run(environment, globs, repository), wait, progress
         )

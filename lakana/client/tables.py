@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from lakana import names
 from lakana.access import choices
 from lakana.access.scope import Scope
-from lakana.client.operation import IN_ENVIRONMENT, TABLE, Resource, operation
+from lakana.client.operation import IN_ENVIRONMENT, TABLE, Resource, listed, operation
 from lakana.errors import ValidationError
 from lakana.inspect import descriptions
 from lakana.results.comparisons import Lineage, TableDiff
@@ -108,7 +108,7 @@ class Tables(Resource):
 
         scope = self._connection.scope(environment)
         other = None if against is None else self._connection.scope(against)
-        return diff.compare(scope, name, other, snapshot_id, [key] if isinstance(key, str) else key)
+        return diff.compare(scope, name, other, snapshot_id, listed(key))
 
     @operation("POST", TABLE + "/external")
     def create_external(
@@ -176,7 +176,7 @@ class Tables(Resource):
             encoding=encoding,
             delimiter=delimiter,
             skip=skip,
-            null=(null,) if isinstance(null, str) else tuple(null),
+            null=listed(null),
             quote=quote,
             types=dict(types or {}),
             sheet=sheet,

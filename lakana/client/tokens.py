@@ -85,12 +85,9 @@ class Tokens(Resource):
 
 def _lifetime(text: str) -> timedelta:
     try:
-        if seconds := durations.parse(text):
-            return timedelta(seconds=seconds)
-        fault = "is no time at all. Use a duration such as 30d"
+        return timedelta(seconds=durations.above_zero(text))
     except ValueError as error:
-        fault = str(error)
-    raise ValidationError(f"--expires is {text[:80]!r}, which {fault}.")
+        raise ValidationError(f"--expires is {text[:80]!r}, which {error}.") from None
 
 
 def _audit(transaction: Transaction, event: Event, rights: Rights, entry: TokenEntry) -> None:

@@ -9,7 +9,7 @@ from lakana.errors import LakanaError
 from lakana.project import values
 from lakana.project.document import Node
 from lakana.project.manifest import Asset, Engine, Input
-from lakana.project.problems import Fault, Problem, Report
+from lakana.project.problems import Fault
 from lakana.records import Record
 from lakana.sql import constants, passthrough
 from lakana.sql.tokens import Tokens, fold
@@ -46,21 +46,14 @@ def read_columns(node: Node) -> Columns:
             raise Fault(entry.line, f"{column} and {first} are the same column. Keep one.")
         if entry.value is None:
             raise values.wrong(entry, "Describe the column, in quotes if the text has a comma.")
-        keys = (
-            _keys(entry) if isinstance(entry.value, dict) else {"description": values.prose(entry)}
-        )
+        if isinstance(entry.value, dict):
+            keys = values.sound_fields(entry, _KEYS)
+        else:
+            keys = {"description": values.prose(entry)}
         for key, place in (("description", found.docs), ("type", found.types)):
             if key in keys:
                 place[column] = keys[key]
     return found
-
-
-def _keys(entry: Node) -> dict[str, str]:
-    problems: list[Problem] = []
-    keys = values.fields(entry, _KEYS, Report("", problems))
-    if problems:
-        raise Fault(problems[0].line, problems[0].message)
-    return keys
 
 
 def with_inherited(assets: Sequence[Asset], inputs: Iterable[Input]) -> tuple[Asset, ...]:

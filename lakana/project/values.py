@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from lakana import durations, names
 from lakana.project.document import CURLY_QUOTES, Node
-from lakana.project.problems import Fault, Report
+from lakana.project.problems import Fault, Problem, Report
 
 Reader = Callable[[Node], Any]
 Shape = dict[str, Any]
@@ -95,6 +95,15 @@ def fields(node: Node, readers: Mapping[str, Reader], report: Report) -> dict[st
         elif entry.value is not None:
             found[key] = report.attempt(readers[key], entry)
     return {key: value for key, value in found.items() if value is not None}
+
+
+def sound_fields(node: Node, readers: Mapping[str, Reader]) -> dict[str, Any]:
+    """As `fields`, but the first problem is raised."""
+    problems: list[Problem] = []
+    found = fields(node, readers, Report("", problems))
+    if problems:
+        raise Fault(problems[0].line, problems[0].message)
+    return found
 
 
 def section(readers: Mapping[str, Reader], report: Report) -> Reader:

@@ -119,9 +119,7 @@ def _with_their_files(
         state={**snapshot.state, CHANGED_ROWS: None},
         # By the same id, the tables that were built from it there can be reused too.
         snapshot_id=snapshot.snapshot_id,
-        order=next(
-            (o for o in table.sort_orders if o.order_id == table.default_sort_order_id), None
-        ),
+        order=table.order,
     )
     return Built(
         RowsUpdate(

@@ -51,10 +51,7 @@ def evolve(
     """With no `policy`, the rows replace the table's. With no `docs`, the old ones stay."""
     wanted = tuple(Field(0, column.name, False, column.type) for column in columns)
     fields = _Evolver(last_id, policy).fields(old.fields if old else (), wanted, "")
-    if docs is not None:
-        by_name = {name.lower(): doc for name, doc in docs.items()}
-        fields = tuple(replace(field, doc=by_name.get(field.name.lower())) for field in fields)
-    return Schema(fields)
+    return Schema(fields) if docs is None else Schema(fields).with_docs(docs)
 
 
 class _Evolver:

@@ -162,6 +162,10 @@ class Metadata(msgspec.Struct, frozen=True, rename="kebab"):
         found = (spec for spec in self.partition_specs if spec.spec_id == spec_id)
         return next(found, None) or self._lacks(f"partition spec {spec_id}")
 
+    @property
+    def order(self) -> SortOrder | None:
+        return next((o for o in self.sort_orders if o.order_id == self.default_sort_order_id), None)
+
     def _lacks(self, part: str) -> NoReturn:
         raise LakanaError(
             f"The metadata of the table at {self.location} is damaged: it names a {part} that it "

@@ -15,9 +15,7 @@ SortBy = Sequence[tuple[str, str]]
 def order_for(table: Metadata, columns: Schema, wanted: SortBy | None = None) -> SortOrder:
     """The table's order that sorts so, or a new one. None asks for what it has now."""
     if wanted is None:
-        now = next(
-            (o for o in table.sort_orders if o.order_id == table.default_sort_order_id), None
-        )
+        now = table.order
         return now if now and columns.has(field.source_id for field in now.fields) else UNSORTED
     fields = tuple(_field(columns, *each) for each in wanted)
     same = (order for order in (UNSORTED, *table.sort_orders) if order.fields == fields)

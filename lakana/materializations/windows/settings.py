@@ -1,14 +1,13 @@
 """The key `window`: reading it, and what it asks of a column and of a run."""
 
 from datetime import datetime
-from typing import Any
 
 from lakana import names
 from lakana.errors import ValidationError
 from lakana.history.runs import RunOptions
 from lakana.project import cron, values
 from lakana.project.document import Node
-from lakana.project.problems import Fault, Problem, Report
+from lakana.project.problems import Fault
 from lakana.records import Stored
 from lakana.tables import schema
 from lakana.tables.grid import Every, Grid, parse_time
@@ -128,9 +127,6 @@ _READERS: dict[str, values.Reader] = {
 
 @values.shaped(values.object_of(_READERS) | {"required": ["column", "every", "start"]})
 def read(node: Node) -> WindowSettings:
-    problems: list[Problem] = []
-    found: dict[str, Any] = values.fields(node, _READERS, Report("", problems))
-    if problems:
-        raise Fault(problems[0].line, problems[0].message)
+    found = values.sound_fields(node, _READERS)
     values.require(node, "column", "every", "start")
     return WindowSettings(**found)
