@@ -12,7 +12,8 @@ from lakana import names
 from lakana.dbt.manifest import BUILT_IN_TESTS, Node, above
 
 Parts = tuple[str, ...]
-_OF_THE_ENGINE = ("information_schema", "pg_catalog")
+_OF_THE_ENGINE = ("information_schema", "pg_catalog", "recurring")
+_FILE_OR_EPHEMERAL = re.compile(r"[./]|^__dbt__cte__")
 
 
 def key(parts: Parts) -> Parts:
@@ -38,7 +39,7 @@ def declared(given: Mapping[str, Node], dialect: str) -> tuple[dict[str, Node], 
             whole = (database, usual)[: 3 - len(parts)] + parts
             if is_of_database and key(whole) not in known:
                 whole = (database, usual, parts[1])
-            if not (read := known.get(key(whole))):
+            if not (read := known.get(key(whole)) or known.get(key(("", *whole[1:])))):
                 read = known[key(whole)] = f"source.{node.package_name}.{'.'.join(parts)}"
                 nodes[read] = Node(whole[2], database=whole[0], schema=whole[1])
             if len(parts) < 3:
@@ -64,7 +65,9 @@ def mentions(sql: str, dialect: str) -> Iterator[tuple[int, int, Parts]]:
             continue
         words = tuple(part.name for part in parts)
         if len(words) == 1:
-            is_other = re.search(r"[./]", words[0]) or any(_names_cte(table, c) for c in ctes)
+            is_other = _FILE_OR_EPHEMERAL.search(words[0]) or any(
+                _names_cte(table, cte) for cte in ctes
+            )
         else:
             is_other = names.key(words[-2]) in _OF_THE_ENGINE or _is_lateral(table, words[0])
         if not is_other:

@@ -123,7 +123,7 @@ def test_each_kind_of_node_moves_in_with_its_past_and_goes_on_as_in_dbt(
     os.utime(kinds / "out/manifest.json", (0, 0))
     cli.json("import", "dbt", kinds, "--into", "touched")
     for name in ("models/schema.yml", "dbt_project.yml"):
-        (kinds / name).write_text((kinds / name).read_text() + "\nversion: 2")
+        (kinds / name).write_text((kinds / name).read_text() + "# An edit.\n")
         assert f"{name} has changed" in cli.error("import", "dbt", kinds, "--into", "stale").message
 
     later = "(5, 1, 'refund', 70, '2024-01-07'), (7, 1, 'paid', 90, '2024-01-07'), " + (

@@ -97,7 +97,8 @@ def test_a_table_that_is_named_without_ref_or_source_is_found(imported):
         "join raw.events using (id) join db.base on true, raw.more where 'raw.more' = base.x"
     )
     test = model("singular", "from raw.more", resource_type="test")
-    result = imported(model("t", sql), model("base", "select 1"), test)
+    inner = model("inner", "from __dbt__cte__x, recurring.r", materialized="ephemeral")
+    result = imported(model("t", sql, "inner"), model("base", "select 1"), inner, test)
     expected = sql.replace("(from o)", "(from main.o)").replace("'base'", "main.base")
     assert asset()[1] == expected.replace("db.base", "main.base")
     assert result.sources == ["main.o", "raw.events", "raw.more"]
