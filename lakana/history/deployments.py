@@ -97,7 +97,8 @@ def save_version(environment: Environment, version: Version, files: dict[str, by
     blobs = {blob_location(environment, version.manifest.files[p]): files[p] for p in files}
     for blob, content in blobs.items():
         environment.lake.store.create(blob, content)
-    environment.lake.store.put({location: data})
+    # Deploys of the same files give the same id, so another may have made this one current.
+    environment.lake.store.replace(location, data)
     cache.remember(location, version, len(data))
 
 
@@ -115,9 +116,11 @@ def load_version(environment: Environment, version_id: str) -> Version:
             if written > versions.FORMAT:
                 raise versions.too_new(f"The project version {version_id} has format {written}")
             what = f"The project version {version_id}"
-            return records.decode(data, Version, what, "Deploy again."), len(data)
+            return records.decode(data, Version, what), len(data)
         except ValueError as error:
-            raise LakanaError(f"{location} is damaged ({error}). Deploy again.") from error
+            raise LakanaError(
+                f"{location} is damaged ({error}). Restore it from a backup."
+            ) from error
 
     return cache.cached(version_location(environment, version_id), decode)
 
