@@ -17,6 +17,7 @@ from lakana.errors import ValidationError
 from lakana.external import sources
 from lakana.project.layout import is_litter
 from lakana.records import Record
+from lakana.storage import patterns
 from lakana.storage.folder import explained
 
 _UNFINISHED = re.compile(r"(?:^|/)(?:\.|_temporary/|_SUCCESS$)|\.(?:part|partial|crdownload)$")
@@ -79,7 +80,7 @@ def _copied_whole(file: Landed, copy: Path) -> bool:
 def _in_a_folder(folder: str, pattern: str) -> Iterator[tuple[str, str]]:
     if not pattern or os.path.isdir(folder + pattern):
         pattern = os.path.join(glob.escape(pattern), "**")
-    for name in glob.iglob(pattern, root_dir=folder, recursive=True):
+    for name in patterns.matching(folder, pattern):
         try:
             found = os.stat(folder + name)
         except FileNotFoundError:

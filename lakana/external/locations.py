@@ -1,6 +1,5 @@
 """External tables: data that others write, found anew by each query and once by each run."""
 
-import glob
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -13,6 +12,7 @@ from lakana.engines.plan import Plan
 from lakana.errors import NotFound, ValidationError
 from lakana.external import iceberg_folders, imported_files, parquet_files, sources
 from lakana.formats.options import LoadOptions
+from lakana.storage import patterns
 from lakana.tables import schema
 from lakana.tables.entries import External, TableEntry
 from lakana.tables.scan import Scan
@@ -98,8 +98,9 @@ def _listed(where: External) -> list[str]:
     location, folder = where.location, fixed_part(where.location)
     store, is_remote = storage.at(location), storage.is_remote(location)
     if folder != location and not is_remote:
-        pattern = glob.escape(folder) + location.removeprefix(folder)
-        return sorted(filter(os.path.isfile, glob.iglob(pattern, recursive=True)))
+        base = folder.rstrip("/") + "/"
+        found = (base + name for name in patterns.matching(base, location.removeprefix(folder)))
+        return sorted(filter(os.path.isfile, found))
     if os.path.isfile(location):
         return [location]
     if is_remote:
