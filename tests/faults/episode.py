@@ -29,6 +29,7 @@ MOVES = {
     "change_orders": 4,
     "mend": 3,
     "query": 1,
+    "deploy": 1,
     "work": 1,
     "cancel": 0.5,
     "maintain": 4,
@@ -94,7 +95,7 @@ class _Episode:
             if not self.oracle.rows(table):
                 self._soundly(append(is_clean=True))
         self._soundly(Move("secret", calls.keep_secret, (), 0))
-        if self._play(deploy := Move("deploy", calls.deploy, (), 60)).error:
+        if self._play(deploy := Move("deploy", calls.deploy, (), 25)).error:
             self._soundly(deploy)
         self._is_open = True
 

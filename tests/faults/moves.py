@@ -118,6 +118,12 @@ class Moves:
         self._as_of = max(self._as_of, datetime(2026, 1, len(DAYS) + 1))
         return self._run("run", shop.ASSETS, {}, queues=False)
 
+    def deploy(self):
+        """Of a new version. One that overlaps another is of the same files."""
+        if not any(move.call is calls.deploy for move in self._paused):
+            shop.describe(f"As of {self._as_of}, {self._chance.random()}.")
+        return Move("deploy", calls.deploy, (), 25)
+
     def work(self):
         return Move("worker", calls.work, (), 150) if self._live_runs() else None
 

@@ -61,12 +61,18 @@ class Oracle:
 
     def now(self):
         """Where each table and file stands, to demand later that something is no older."""
-        files = {f.serial: len(f.contents) - 1 for f in self._landing.files}
+        files = {f.serial: (f.name, len(f.contents) - 1) for f in self._landing.files}
         return {name: len(states) - 1 for name, states in self.states.items()} | files
 
     def require_built(self, table, since, days):
         """A build that began then has succeeded."""
         if table == shop.FILES:
+            stands = self.now()
+            for serial in range(len(self._landing.files)):
+                name, content = stands[serial]
+                if name and content >= 0 and since.get(serial) == stands[serial]:
+                    self._floors[table, serial] = content
+            self._loaded(self.rows(table))
             return
         floor = [max(since.get(name, 0), 0) for name in shop.RULES[table][0]]
         for part in days if table == shop.DAILY else [None]:

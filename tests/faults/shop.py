@@ -6,6 +6,7 @@ A `flaw` of 1 fails a check of every asset, one of 2 is quarantined, and the gua
 
 from collections import defaultdict
 from datetime import date
+from pathlib import Path
 
 from tests.support.project import Project
 
@@ -53,6 +54,13 @@ def write(folder):
     shop.file("assets/loaded/files.yaml", f"load: {{from: landing}}\n{sound}")
     merges = "materialize: incremental\nunique_key: [id]\nincremental_key: seq\n"
     shop.file("assets/loaded/items.yaml", f"database: {{secret: db, table: t}}\n{merges}{sound}")
+
+
+def describe(text):
+    """Change the project in the working folder, and none of its rows."""
+    Path("checks/raw/events/positive.sql").write_text(
+        f"/* lakana\ndescription: {text}\n*/ FROM {EVENTS} WHERE amount < 0"
+    )
 
 
 def _latest(events):
