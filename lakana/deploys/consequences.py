@@ -46,7 +46,7 @@ def _logic(asset: Asset, read: Read) -> str | None:
 
 def _of_kept_rows(scope: Scope, asset: Asset, was: str | None, read: Read) -> Iterator[str]:
     entry, materialization = entries.lookup(scope.state, asset.name), materialization_of(asset)
-    if not entry or not entry.row_count or not isinstance(materialization, KeepsRows):
+    if not entry or not entry.may_hold_rows or not isinstance(materialization, KeepsRows):
         return
     target = Target(scope.environment, "", entry, False)
     logic, state = _logic(asset, read), target.state

@@ -81,7 +81,7 @@ def snapshots(scope: Scope, name: str) -> list[Snapshot]:
             snapshot.parent_snapshot_id,
             clock.from_millis(snapshot.timestamp_ms),
             snapshot.summary.get("operation", "append"),
-            snapshot.rows,
+            table.rows(snapshot),
             snapshot.summary.get(RUN_ID),
             table.was_published(snapshot),
             snapshot.snapshot_id == entry.snapshot_id,

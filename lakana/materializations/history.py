@@ -53,7 +53,7 @@ class History(KeepsRows):
 
     def plan(self, build: Build) -> RowRequest:
         target = build.target
-        if target.entry.row_count and not (build.is_full_refresh or _has_versions(target)):
+        if target.entry.may_hold_rows and not (build.is_full_refresh or _has_versions(target)):
             raise Conflict(
                 f"{target.name} has rows that are not versions. To begin its history in their "
                 "place, run with --full-refresh."

@@ -137,7 +137,7 @@ def reviewed(build: Build, materialization: Materialization) -> Build:
         return replace(build, record=record)
     record |= {KEPT_AS: materialization.name, _KEY: _key(asset)}
     others = other_logics(target.state, logic)
-    if not target.entry.row_count or materialization.on_change is OnChange.KEEP:
+    if not target.entry.may_hold_rows or materialization.on_change is OnChange.KEEP:
         record |= dict.fromkeys(others)
     elif others:
         record |= dict.fromkeys(only_renamed(target, asset).intersection(others))
@@ -189,7 +189,7 @@ def _key(asset: Asset) -> str | None:
 
 def _refuse_loss(build: Build) -> None:
     asset, target = build.asset, build.target
-    if asset.materialize == Materialize.HISTORY or not target.entry.row_count:
+    if asset.materialize == Materialize.HISTORY or not target.entry.may_hold_rows:
         return
     if is_history(target):
         raise Conflict(

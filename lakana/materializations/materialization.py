@@ -87,7 +87,7 @@ class Build:
     def _warn_of_renames(self, columns: Schema) -> None:
         entry = self.target.entry
         pairs = renaming.look_alikes(self.target.metadata.schema(), columns)
-        for old, new in pairs if entry.row_count else ():
+        for old, new in pairs if entry.may_hold_rows else ():
             self.attempt.warn(
                 f"The column {old.name!r} is dropped with its values, and {new.name!r} is NULL in "
                 f"the older rows. If that is one column, add `renamed: {{{old.name}: {new.name}}}`"

@@ -144,6 +144,11 @@ class TableEntry(Stored, frozen=True):
         return bool(self.snapshot_id is not None or self.view or self.external)
 
     @property
+    def may_hold_rows(self) -> bool:
+        """Whether it stores any. Under another engine's delete files, the count may be unknown."""
+        return self.snapshot_id is not None and self.row_count != 0
+
+    @property
     def version(self) -> tuple[object, ...]:
         """Equal for two entries just when a reader of either gets the same."""
         definition = self.view.query.text if self.view else self.external or self.artifact
@@ -201,7 +206,7 @@ class TableEntry(Stored, frozen=True):
             altered_schema_id=table.current_schema_id if is_altered else None,
             description=table.properties.get("comment"),
             last_write_at=written_at,
-            row_count=snapshot.rows if snapshot else None,
+            row_count=table.rows(snapshot) if snapshot else None,
             size_bytes=snapshot.total("files-size") if snapshot else None,
             file_count=snapshot.total("data-files") if snapshot else None,
             compacted_from=compacted_from,

@@ -94,13 +94,7 @@ class Snapshot(_Part, frozen=True):
     @property
     def added_all_rows(self) -> bool:
         """Whether it has just the rows that it added, and none from earlier snapshots."""
-        return str(self.rows) == self.summary.get("added-records", "0")
-
-    @property
-    def rows(self) -> int | None:
-        """None where only a scan can tell, as an equality delete may take any number of rows."""
-        rows = None if self.total("equality-deletes") else self.total("records")
-        return rows and max(rows - (self.total("position-deletes") or 0), 0)
+        return str(self.total("records")) == self.summary.get("added-records", "0")
 
 
 class Ref(_Part, frozen=True):
@@ -171,6 +165,24 @@ class Metadata(msgspec.Struct, frozen=True, rename="kebab"):
             f"The metadata of the table at {self.location} is damaged: it names a {part} that it "
             "does not have. Restore it from a backup."
         )
+
+    def rows(self, snapshot: Snapshot) -> int | None:
+        """None where only a scan can tell.
+
+        An equality delete may take any number of rows, and a position delete takes none once its
+        data file is gone.
+        """
+        records, deleted = snapshot.total("records"), snapshot.total("position-deletes")
+        if records is None or snapshot.total("equality-deletes"):
+            return None
+        by_id = {each.snapshot_id: each for each in self.snapshots} if deleted else {}
+        while snapshot.total("position-deletes") and snapshot.parent_snapshot_id is not None:
+            parent = by_id.pop(snapshot.parent_snapshot_id, None)
+            lost_files = snapshot.summary.get("deleted-data-files", "0") != "0"
+            if parent is None or (lost_files and parent.total("position-deletes")):
+                return None
+            snapshot = parent
+        return max(records - (deleted or 0), 0)
 
     def was_published(self, snapshot: Snapshot) -> bool:
         if PUBLISHED in snapshot.summary:

@@ -454,3 +454,31 @@ def test_racing_folds_record_each_row_once_and_keep_the_tables_small(any_lake, c
     runs = client.tables.get(None, "system.runs")
     assert runs.file_count == 1
     assert len(outside_table(runs.metadata_location).snapshots()) <= 8
+
+
+def test_a_delete_file_that_outlives_its_data_file_gives_no_wrong_count(lake, client):
+    client.tables.append(None, "s.t", pa.table({"id": [1, 2, 3, 4]}))
+    manual_writes.apply(
+        client._connection.scope(None), "s.t", delete_first_row, Event.TABLE_WRITTEN
+    )
+    append(client, 5)
+    client.tables.execute(None, "DELETE FROM s.t WHERE id = 2")
+    append(client, 6)
+    assert ids(client) == [3, 4, 5, 6]
+    counts = [snapshot.row_count for snapshot in client.tables.history(None, "s.t")]
+    assert counts == [None, None, 4, 3, 4]
+    assert client.tables.get(None, "s.t").row_count is None
+    clear(client, "s.t")
+    assert client.tables.get(None, "s.t").row_count == 4
+
+
+def test_a_table_whose_count_is_unknown_is_not_taken_for_empty(project, client):
+    sql = "FROM range(4) AS t(id)"
+    project.asset("s.t", sql, materialize="incremental", incremental_key="id").build()
+    manual_writes.apply(
+        client._connection.scope(None), "s.t", delete_first_row, Event.TABLE_WRITTEN
+    )
+    assert client.tables.execute(None, "DELETE FROM s.t WHERE id = 2").row_count is None
+    project.asset("s.t", sql).deploy()
+    assert "has lost `materialize: incremental`" in project.run().tasks[0].error_message
+    assert ids(client) == [1, 3]

@@ -78,7 +78,7 @@ class Windows(KeepsRows):
     def starts_over(self, build: Build) -> bool:
         target = build.target
         may_go = self.on_change is OnChange.REBUILD or keeping.is_plain_table(target)
-        is_due = self._misfit(target) and (may_go or not target.entry.row_count)
+        is_due = self._misfit(target) and (may_go or not target.entry.may_hold_rows)
         return super().starts_over(build) or bool(is_due)
 
     def plan(self, build: Build) -> RowRequest:
@@ -86,7 +86,7 @@ class Windows(KeepsRows):
         if not build.is_full_refresh and (misfit := self._misfit(target)):
             raise Conflict(f"{target.name} {misfit}. To build it from nothing, {self.remedy}.")
         is_backfill = build.attempt.execution.run.options.is_backfill
-        if build.is_full_refresh and is_backfill and target.entry.row_count:
+        if build.is_full_refresh and is_backfill and target.entry.may_hold_rows:
             raise Conflict(
                 f"The asset has changed, so {target.name} must be built from nothing. Run it "
                 "without --start and --end."
