@@ -1,12 +1,13 @@
 """W2 with `refresh: auto`, after 1% more orders, a small merge, a reload and many small appends.
 
 One lake goes through all the changes. It is saved before each, and every contender starts there.
+Whatever builds in full runs one round.
 """
 
 import json
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import duckdb
@@ -14,7 +15,7 @@ import duckdb
 import lakana
 from lakana.sql import quoting
 from tests.benchmarks.contenders import lakana_checksums, project, require_status
-from tests.benchmarks.harness import LAKANA, Contender, Invalid, ask, write
+from tests.benchmarks.harness import LAKANA, MIB, Contender, Invalid, ask, require_equal, write
 from tests.benchmarks.peers import peers
 from tests.benchmarks.pipelines import Pipeline, tpch
 
@@ -25,6 +26,7 @@ unique_key: [l_orderkey, l_linenumber]
 FROM landing.corrections"""
 _GROWING = ("orders", "lineitem")
 _APPENDS = 200
+_LIMIT = 2 * 2**30
 
 
 def _config(refresh):
@@ -40,23 +42,23 @@ def _link(source, target):
 class History:
     folder: Path
     pipeline: Pipeline
+    results: dict[str, dict] = field(default_factory=dict)
+    """By a name for the inputs' rows, what the first contender made of them."""
 
     def rows(self, table, orders="true"):
         """A query of the table's rows that belong to those orders."""
-        file, parent = (quoting.text(str(self.pipeline.raw[f"raw.{t}"])) for t in (table, "orders"))
         if table == "orders":
-            return f"FROM {file} WHERE {orders}"
-        return f"FROM {file} SEMI JOIN (FROM {parent} WHERE {orders}) ON l_orderkey = o_orderkey"
+            return f"FROM tpch.orders WHERE {orders}"
+        return f"FROM tpch.{table} SEMI JOIN ({self.rows('orders', orders)}) ON l_orderkey = o_orderkey"
 
     def cut(self, column, share):
         """The value below which that share of the orders lies."""
-        query = f"SELECT quantile_disc({column}, {share})::VARCHAR FROM ({self.rows('orders')})"
+        orders = quoting.text(str(self.pipeline.raw["raw.orders"]))
+        query = f"SELECT quantile_disc({column}, {share})::VARCHAR FROM {orders}"
         return quoting.text(duckdb.sql(query).fetchall()[0][0])
 
     def load(self, how, table, query):
-        file = self.folder.with_name("load.parquet")
-        duckdb.sql(f"COPY ({query}) TO {quoting.text(str(file))}")
-        ask(self.folder, "table", how, table, file)
+        ask(self.folder, "sql", query, "--into", table, "--mode", how)
 
     def load_orders(self, how, condition):
         for table in _GROWING:
@@ -75,14 +77,12 @@ class History:
         write(other, {"lakana.yaml": config, "assets/raw/lineitem.sql": _MERGE})
         ask(other, "build")
 
-    def build(self):
-        ask(self.folder, "build")
-
     def save(self, state):
         shutil.copytree(self.folder, self.folder.with_name(state), copy_function=_link)
 
-    def contender(self, state, mode, refresh="auto"):
-        """`lakana build` from that state. The table of order lines must have that refresh mode."""
+    def contender(self, state, rows, mode=None):
+        """`lakana build` from that state, in that refresh mode or else with `refresh: full`."""
+        refresh = "auto" if mode else "full"
 
         def reset():
             shutil.rmtree(self.folder)
@@ -93,16 +93,25 @@ class History:
         def results(output):
             tasks = require_status(output, "succeeded")
             modes = {task["refresh_mode"] for task in tasks if task["asset"] != "bench.customers"}
-            if mode not in modes or (mode == "incremental" and len(modes) > 1):
+            if modes != {mode}:
                 raise Invalid(f"the tasks should be {mode}: {json.dumps(tasks)[:2000]}")
-            checks = {c["name"]: c["failing_rows"] for task in tasks for c in task["checks"]}
-            return checks | lakana_checksums(self.folder, self.pipeline.tables)
+            found = {c["name"]: c["failing_rows"] for task in tasks for c in task["checks"]}
+            found |= lakana_checksums(self.folder, self.pipeline.tables)
+            require_equal(f"{state}, {refresh}", found, self.results.setdefault(rows, found))
+            return {}
 
         command = [LAKANA, "build", "--output", "json"]
-        return Contender(f"refresh: {refresh}", command, self.folder, reset, results)
+        limit = (
+            {"LAKANA_QUERY_LIMITS__MEMORY": f"{_LIMIT // MIB}MiB"} if mode == "incremental" else {}
+        )
+        return Contender(f"refresh: {refresh}", command, self.folder, reset, results, limit)
 
-    def pair(self, state, mode):
-        return self.contender(state, mode), self.contender(state, None, "full")
+    def race(self, bench, state, mode, rows=None):
+        """Saves the lake, and times `refresh: full` and then `auto`, whose tables stay."""
+        self.save(state)
+        (full,) = bench.race(self.contender(state, rows or state), rounds=1)
+        rounds = 1 if mode == "full" else None
+        return *bench.race(self.contender(state, rows or state, mode), rounds=rounds), full
 
 
 def _started(bench, name, scale):
@@ -111,24 +120,40 @@ def _started(bench, name, scale):
     fixed = {t: file for t, file in pipeline.raw.items() if t.removeprefix("raw.") not in _GROWING}
     folder = project(bench.folder(f"{name}/shop"), Pipeline(pipeline.assets, fixed))
     write(folder, _config("auto"))
+    for table in _GROWING:
+        where = ("--location", pipeline.raw[f"raw.{table}"], "--format", "parquet")
+        ask(folder, "table", "create-external", f"tpch.{table}", *where)
     return History(folder, pipeline)
 
 
 def changes(bench, scale):
     history = _started(bench, "changes", scale)
-    for column, loaded, grown in (("o_orderkey", "new", "key"), ("o_orderdate", "reload", "date")):
-        is_old = f"{column} <= {history.cut(column, 0.99)}"
-        history.load_orders("replace", is_old)
-        history.save(loaded)
-        history.build()
-        history.load_orders("append", f"NOT ({is_old})")
-        history.save(grown)
-        if grown == "key":
-            history.build()
-            history.merge(int(6000 * scale))
-            history.save("merge")
-            history.build()
-    return history
+    is_old = f"o_orderkey <= {history.cut('o_orderkey', 0.99)}"
+    history.load_orders("replace", is_old)
+    bench.within("a first build", *history.race(bench, "new", "full"), 1.15)
+
+    history.load_orders("append", f"NOT ({is_old})")
+    by_key, full = history.race(bench, "key", "incremental", "all")
+    what = f"the newest 1% by key, at scale {scale}"
+    bench.faster(what, by_key, [full], 15)
+    others = bench.race(*peers(bench, history.pipeline), rounds=1, expected=history.results["all"])
+    bench.faster(what, by_key, others, 30)
+
+    history.merge(int(6000 * scale))
+    merged, full_of_merged = history.race(bench, "merge", "incremental")
+    bench.faster("after a merge", merged, [full_of_merged], 4)
+
+    is_old = f"o_orderdate <= {history.cut('o_orderdate', 0.99)}"
+    history.load_orders("replace", is_old)
+    bench.within("every file changed", *history.race(bench, "reload", "full"), 1.15)
+
+    history.load_orders("append", f"NOT ({is_old})")
+    history.save("date")
+    (by_date,) = bench.race(history.contender("date", "all", "incremental"))
+    bench.faster("the newest 1% by order date", by_date, [full], 8)
+
+    peak = max(each.peak_bytes for each in (by_key, merged, by_date))
+    bench.note("their most memory", f"{peak / MIB:,.0f} MiB", target="2 GiB", met=peak < _LIMIT)
 
 
 def appends(bench, scale, count):
@@ -136,11 +161,11 @@ def appends(bench, scale, count):
     history = _started(bench, "appends", scale)
     start = int(history.cut("o_orderkey", 0.5).strip("'"))
     history.load_orders("replace", f"o_orderkey <= {start}")
-    history.build()
+    ask(history.folder, "build")
     client, db = lakana.Client(str(history.folder / ".lakana")), duckdb.connect()
     later = f"o_orderkey BETWEEN {start + 1} AND {start + 400 * count}"  # one key in four is used
     for table in _GROWING:
-        db.execute(f"CREATE TABLE {table} AS {history.rows(table, later)}")
+        db.register(table, client.sql(history.rows(table, later)))
     for number in range(1, count + 1):
         for table in _GROWING:
             rows = f"FROM {table} WHERE ({table[0]}_orderkey - {start + 1}) // 400 = {number - 1}"
@@ -148,26 +173,13 @@ def appends(bench, scale, count):
         if number in (2, count):
             history.save(f"append {number}")
         client.runs.start(None, repository="bench")
-    return history
+    states = [f"append {number}" for number in (count, 2)]
+    for state in states:
+        bench.race(history.contender(state, state), rounds=1)
+    last, second = bench.race(*(history.contender(s, s, "incremental") for s in states))
+    bench.within(f"append {count} against the second", last, second, 1.3)
 
 
 def measure(bench):
-    scale = bench.size(10, small=0.05)
-    history = changes(bench, scale)
-    ours, full, *others = bench.race(
-        *history.pair("key", "incremental"), *peers(bench, history.pipeline)
-    )
-    what = f"the newest 1% by key, at scale {scale}"
-    bench.faster(what, ours, [full], 15)
-    bench.faster(what, ours, others, 30)
-    for state, what, times in (("date", "by order date", 8), ("merge", "after a merge", 4)):
-        ours, full = bench.race(*history.pair(state, "incremental"))
-        bench.faster(what, ours, [full], times)
-    for state, what in (("reload", "every file changed"), ("new", "a first build")):
-        bench.within(what, *bench.race(*history.pair(state, "full")), 1.15)
-
-    count = bench.size(_APPENDS, small=12)
-    history = appends(bench, bench.size(1, small=0.05), count)
-    last, _ = bench.race(*history.pair(f"append {count}", "incremental"))
-    second, _ = bench.race(*history.pair("append 2", "incremental"))
-    bench.within(f"append {count} against the second", last, second, 1.3)
+    changes(bench, bench.size(10, small=0.05))
+    appends(bench, bench.size(1, small=0.05), bench.size(_APPENDS, small=12))
