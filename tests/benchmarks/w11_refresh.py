@@ -47,9 +47,10 @@ class History:
 
     def rows(self, table, orders="true"):
         """A query of the table's rows that belong to those orders."""
+        parents = f"FROM tpch.orders WHERE {orders}"
         if table == "orders":
-            return f"FROM tpch.orders WHERE {orders}"
-        return f"FROM tpch.{table} SEMI JOIN ({self.rows('orders', orders)}) ON l_orderkey = o_orderkey"
+            return parents
+        return f"FROM tpch.{table} SEMI JOIN ({parents}) ON l_orderkey = o_orderkey"
 
     def cut(self, column, share):
         """The value below which that share of the orders lies."""
