@@ -71,13 +71,19 @@ class Flow:
             return relation.delta(self)
         assert isinstance(relation, Keyed)
         if not (stored := self.stored.get(relation)):
-            if not (keys := relation.touched(self)):
-                return Delta()
-            return Delta(relation.groups(keys, self.new), relation.groups(keys, self.old))
+            return self._of_unstored(relation)
         delta, gone = self._replaced(relation, stored, range(len(relation.columns)), str)
         delta = self.scratch.net(delta, relation.columns)
         self.updated[relation] = stored.after(stored.applied(delta, gone))
         return delta
+
+    def _of_unstored(self, step: Keyed) -> Delta:
+        if not (keys := step.touched(self)):
+            return Delta()
+        if not step.is_repeatable:
+            return Delta(step.groups(keys, self.new), step.groups(keys, self.old))
+        old, count = self.scratch.table(step.groups(keys, self.old))
+        return Delta(step.replacement(self, keys, f"FROM {old}"), f"FROM {old}" if count else None)
 
     def _replaced(
         self,
