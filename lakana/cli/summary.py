@@ -131,6 +131,10 @@ def _show_verdict(call: Invocation, run: Run) -> None:
     )
     if tally:
         terminal.say(f"Tasks: {tally}.")
+    elif run.trigger in (Trigger.LIBRARY, Trigger.WRITE):
+        terminal.say(f"It checked a write: {call.quote('check', 'list', '--run', run.id)}")
+    elif "select" not in call.params or call.params.get("exclude"):
+        terminal.say("It has no task to show.")
     elif run.trigger is Trigger.CHECK:
         terminal.say("The project has no checks. One is a query in checks/NS/TABLE/NAME.sql.")
     else:

@@ -4,7 +4,10 @@ import re
 import shlex
 import signal
 
+import pyarrow as pa
 import pytest
+
+from lakana.client.staging import stage_table
 
 
 @pytest.fixture
@@ -169,6 +172,13 @@ def test_an_empty_answer_says_why(project, cli, command, said):
     project.deploy()
     done = cli(*command.split())
     assert said in done.stdout + done.stderr
+
+
+def test_a_run_with_no_task_does_not_deny_the_assets(project, client, cli):
+    project.asset("s.t", "SELECT 1 AS n")
+    assert "no task to show" in cli("build", "--exclude", "s.t").stdout
+    stage_table(client, None, "raw.t", pa.table({"n": [1]})).withhold([("few", False, 1)])
+    assert "lakana check list --run" in cli("runs", "show", "last").stdout
 
 
 @pytest.mark.parametrize(
