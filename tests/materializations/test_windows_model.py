@@ -147,13 +147,14 @@ class Story:
             self.run(start="2025-03-01")
 
     def require_history(self):
-        """A key's first version may be dated by its own time, so only known keys are asked for."""
-        versions, known = self.client.sql("FROM s.history").to_pylist(), set()
+        """A key that came after `updated_at` is dated by that, so only its present is known."""
+        versions = self.client.sql("FROM s.history").to_pylist()
+        self_dated = {each["id"] for each in versions if each["valid_from"] < BEGINS}
         for time, source in self.past.items():
-            known |= source.keys()
+            unknown = self_dated if time < self.now else set()
             then = (v for v in versions if v["valid_from"] <= time < (v["valid_to"] or NEVER))
-            found = sorted((v["id"], v["n"]) for v in then if v["id"] in known)
-            assert found == sorted(source.items())
+            found = sorted((v["id"], v["n"]) for v in then if v["id"] not in unknown)
+            assert found == sorted(each for each in source.items() if each[0] not in unknown)
 
     def require(self, table, expected, key):
         assert tuples(self.client.sql(f"SELECT {key}, n FROM {table} ORDER BY 1")) == sorted(
