@@ -59,7 +59,16 @@ def _many_tables(bench, count):
             transaction.put(entries.TABLES, name, entry)
 
     scope.environment.log.commit(decide)
-    return _contender(f"a clone of {count:,}", folder, "env", "create", "copy", "--from", "dev")
+
+    def results(_output):
+        client = Client(folder / "lake", environment="copy")
+        return {
+            "missing": count - len(client.tables.list(None)),
+            **client.sql("FROM s.t").to_pydict(),
+        }
+
+    cloning = ("env", "create", "copy", "--from", "dev")
+    return _contender(f"a clone of {count:,}", folder, *cloning, results=results)
 
 
 def measure(bench):
@@ -68,5 +77,6 @@ def measure(bench):
     (ours,) = bench.race(_many_files(bench, files), rounds=1, expected=expected)
     met = ours.peak_bytes < 500 * MIB
     bench.note(f"maintain {files:,} files, once", ours, target="peak under 500 MiB", met=met)
-    many, one = bench.race(_many_tables(bench, tables), _many_tables(bench, 1))
+    whole = {"missing": 0, "id": [1], "kind": ["a"], "amount": [2.5]}
+    many, one = bench.race(_many_tables(bench, tables), _many_tables(bench, 1), expected=whole)
     bench.within(f"clone {tables:,} tables", many, one, 2)

@@ -19,5 +19,5 @@ def measure(bench):
         floor(bench, pipeline), prepare(bench), *peers(bench, pipeline)
     )
     what = f"build {len(pipeline.assets)} small assets"
-    bench.within(what, ours, bare, 3)
-    bench.faster(what, ours, others, 3)
+    bench.within(what, ours, bare, 2)
+    bench.faster(what, ours, others, 6)

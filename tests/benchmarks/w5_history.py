@@ -1,5 +1,6 @@
 """Small commands on a lake with 1,000 past runs, against a lake with one."""
 
+import re
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,10 @@ from tests.benchmarks.harness import LAKANA, ask, require_equal, run, saved
 from tests.benchmarks.pipelines import chains
 
 _SYSTEM_TABLES = ("runs", "tasks", "check_results", "table_reads", "audit_events")
+_COMMANDS = {
+    ("sql", "SELECT 1"): r"\n1\n\(1 row\)",
+    ("runs", "list"): r"[0-9a-f]{8} +bench +succeeded",
+}
 _PAST_RUNS = """\
 import sys
 from pathlib import Path
@@ -52,9 +57,14 @@ def measure(bench):
     old, new = prepare(bench), _after(bench, 1, "new lake")
     rounds = 3 * bench.repeat
     bench.within("build one asset", *bench.race(old, new, rounds=rounds), 1.2)
-    for arguments in (["sql", "SELECT 1"], ["runs", "list"]):
-        pair = [replace(lake, command=[LAKANA, *arguments], results=None) for lake in (old, new)]
-        bench.within(" ".join(arguments), *bench.race(*pair, rounds=rounds), 1.2)
+    for arguments, shows in _COMMANDS.items():
+
+        def results(output, shows=shows):
+            return {"is right": bool(re.search(shows, output))}
+
+        pair = [replace(lake, command=[LAKANA, *arguments], results=results) for lake in (old, new)]
+        timings = bench.race(*pair, rounds=rounds, expected={"is right": True})
+        bench.within(" ".join(arguments), *timings, 1.2)
     for name in _SYSTEM_TABLES:
         bench.note(f"system.{name}", _sizes(old.folder, f"system.{name}"))
     sizes = [file.stat().st_size for file in (old.folder / ".lakana").rglob("*") if file.is_file()]

@@ -22,6 +22,6 @@ def measure(bench):
         ours,
         against=f"floor: {bare}",
         ratio=f"{ours.seconds / bare.seconds:.2f}x",
-        target="peak under 3 GiB",
-        met=ours.peak_bytes < 3 * 2**30,
+        target="within 1.1x, and under 3 GiB",
+        met=ours.seconds <= 1.1 * bare.seconds and ours.peak_bytes < 3 * 2**30,
     )

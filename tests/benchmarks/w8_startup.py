@@ -19,6 +19,10 @@ def _count(output):
     return {"shows 1,000": bool(re.search(r"\b1,?000\b", output))}
 
 
+def _usage(output):
+    return {"lists build": bool(re.search(r"^  build ", output, re.M))}
+
+
 def prepare(bench):
     folder = lakana(bench, _PIPELINE).folder
     ask(folder, "build")
@@ -28,13 +32,14 @@ def prepare(bench):
 
 def measure(bench):
     rounds = 5 * bench.repeat
-    usage = Contender("lakana", [LAKANA, "--help"], bench.root)
+    usage = Contender("lakana", [LAKANA, "--help"], bench.root, results=_usage)
     python = scratch.program("typer", "python")
     typer = Contender("import typer", [python, "-c", "import typer"], bench.root)
-    bench.within("--help", *bench.race(usage, typer, rounds=rounds), 1.5)
+    timings = bench.race(usage, typer, rounds=rounds, expected={"lists build": True})
+    bench.within("--help", *timings, 1.5)
 
     files = floor(bench, _PIPELINE)
     results_of(files)
     bare = Contender("bare DuckDB", [sys.executable, "-c", _BARE], files.folder, results=_count)
     timings = bench.race(prepare(bench), bare, rounds=rounds, expected={"shows 1,000": True})
-    bench.within("count a table", *timings, 3)
+    bench.within("count a table", *timings, 1.5)
