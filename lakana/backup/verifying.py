@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import itertools
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,7 +29,7 @@ from lakana.tables.extra_files import extra_files
 from lakana.tables.manifests import DataFile, ManifestFile
 
 T = TypeVar("T")
-_THREADS = 8
+_THREADS, _MOST_GAPS = 8, 1000
 
 
 def verify(root: str) -> Verification:
@@ -61,8 +62,10 @@ class _Walk:
         witnessed = log.last_witnessed()
         listed = (f.location for f in self._lake.store.list(f"{log.folder}/entries"))
         stems = (Path(location).stem for location in listed if location.endswith(".json"))
-        last = max([witnessed, *(int(stem) for stem in stems if stem.isdecimal())])
-        places = [log.entry_location(number) for number in range(1, last + 1)]
+        present = {int(stem) for stem in stems if stem.isdecimal()}
+        # A damaged head can give any number.
+        absent = (n for n in range(1, max([witnessed, *present]) + 1) if n not in present)
+        places = map(log.entry_location, sorted({*present, *itertools.islice(absent, _MOST_GAPS)}))
         before = len(self.problems)
         self._leaves(user, dict.fromkeys(places, _check_entry))
         if len(self.problems) == before:

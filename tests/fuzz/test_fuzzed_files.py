@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import shutil
 import zipfile
 from pathlib import Path
@@ -160,3 +161,9 @@ def test_damage_that_still_decodes_is_no_empty_table(sound_lake, pattern, damage
         restored(lake, path).write_bytes(damage(path.read_bytes()))
         with pytest.raises(LakanaError, match="is damaged"):
             lakana.Client(lake).sql("FROM s.t")
+
+
+def test_a_head_that_is_far_ahead_is_verified_in_bounds(sound_lake):
+    head = restored(sound_lake[0], sound_lake[0]) / "log/head.json"
+    head.write_text(json.dumps({"position": 2**63, "records": {}, "tail": [], "folded_through": 0}))
+    assert len(lakana.Client(sound_lake[0]).lake.verify().problems) == 1000
