@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import msgspec
 from msgspec.structs import replace
 
-from lakana import storage
+from lakana import clock, storage
 from lakana.backup.relocation import Relocation
 from lakana.errors import Conflict, ValidationError
 from lakana.history import jobs
@@ -34,6 +34,8 @@ from lakana.tables.staging import HOLDS
 
 _AS_COPIED = Keyspace("as_copied", str)
 """In a copy's logs: a digest of the state that was copied, which shows any later change."""
+_BY = "by"
+"""The key there of a random id for each copy."""
 _MOVED_BY_READING = {space.name for space in (FOLDED, OLDEST_READ, LEFT_OVER, VIEWED, _AS_COPIED)}
 _ORIGIN = "log/copy-of"
 _TRIES = 20
@@ -55,7 +57,8 @@ class _Taken:
 
 
 def copy(source: Lake, target: Lake) -> LakeCopy:
-    present = _prepared(source, target)
+    copied = _copied_so_far(source, target) if _prepare(source, target) else {}
+    present = {file.location: file.size for file in target.store.list(target.root)}
     written: dict[str, int] = {}
     for tries_left in reversed(range(_TRIES)):
         census, relocation = Census(source), Relocation(source.root, target.root, present | written)
@@ -69,7 +72,7 @@ def copy(source: Lake, target: Lake) -> LakeCopy:
             written |= relocation.written
     opened = [Log(folder, target.store) for folder, _ in taken.by_folder(target.root)]
     for log, (_, state) in zip(opened, taken.by_folder(target.root), strict=True):
-        _become(log, state, is_copy=True)
+        _become(log, state, copied.get(log.folder, ""))
     folders = (*(f"{log.folder}/" for log in opened), f"{target.root}/log/")
     stale = [
         f for f in present | written if f not in relocation.needed and not f.startswith(folders)
@@ -89,13 +92,13 @@ def adopt(lake: Lake) -> LakeCopy:
     taken = _relocated(lake, lake.root, Census(lake), relocation)
     lake.store.delete([f"{lake.root}/{_ORIGIN}"])
     for folder, state in taken.by_folder(lake.root):
-        _become(Log(folder, lake.store), state, is_copy=False)
+        _become(Log(folder, lake.store), state, None)
     lake.refresh()
     return _result(lake, taken, relocation, relocation.written, 0)
 
 
-def _prepared(source: Lake, target: Lake) -> dict[str, int]:
-    """The target's files, once it is known to be empty or an unchanged copy of the source."""
+def _prepare(source: Lake, target: Lake) -> bool:
+    """Whether the target has been copied to before. If not, it must be empty."""
     if storage.is_inside(target.root, source.root) or storage.is_inside(source.root, target.root):
         raise ValidationError(
             f"{target.root} is the lake {source.root}, lies inside it or holds it. "
@@ -103,19 +106,25 @@ def _prepared(source: Lake, target: Lake) -> dict[str, int]:
         )
     identity, marker = source.log.state.get(IDENTITY), f"{target.root}/{_ORIGIN}"
     origin = f"{identity and identity.id} {source.root}\n".encode()
-    listed = target.store.list(target.root)
-    if target.store.get(marker) != origin:
-        if any(not file.location.startswith(f"{marker}.") for file in listed):
-            raise Conflict(
-                f"{target.root} is not empty, and is no earlier copy of this lake. "
-                "Give an empty folder or prefix."
-            )
-        target.store.replace(marker, origin)
-        return {}
-    state = target.refresh()
-    for log in (target.log, *(target.open(entry).log for entry in state.all(ENVIRONMENTS))):
-        _require_unchanged(log, log.refresh())
-    return {file.location: file.size for file in listed}
+    if target.store.get(marker) == origin:
+        return True
+    if any(not file.location.startswith(f"{marker}.") for file in target.store.list(target.root)):
+        raise Conflict(
+            f"{target.root} is not empty, and is no earlier copy of this lake. "
+            "Give an empty folder or prefix."
+        )
+    target.store.replace(marker, origin)
+    return False
+
+
+def _copied_so_far(source: Lake, target: Lake) -> dict[str, str]:
+    """By folder, which copy wrote each of the target's logs. None may have been changed since."""
+    entries = (*target.refresh().all(ENVIRONMENTS), *source.log.state.all(ENVIRONMENTS))
+    found = {}
+    for log in dict.fromkeys((target.log, *(target.open(entry).log for entry in entries))):
+        _require_unchanged(log, state := log.refresh())
+        found[log.folder] = state.get(_AS_COPIED, _BY) or ""
+    return found
 
 
 def _relocated(source: Lake, root: str, census: Census, relocation: Relocation) -> _Taken:
@@ -181,16 +190,21 @@ def _after(change: Transaction) -> State:
     return change.state.after(change.entry(), change.state.position + 1)
 
 
-def _become(log: Log, wanted: State, *, is_copy: bool) -> None:
+def _become(log: Log, wanted: State, copied: str | None) -> None:
+    """A copy builds on the one that it found, `copied`. Another since may have deleted files."""
+
     def begin(transaction: Transaction) -> None:
         if not transaction.state.position:  # a first entry is never emptied, so it has no rows
             transaction.put(_AS_COPIED, "", _digest(State()))
 
     def decide(transaction: Transaction) -> None:
-        if is_copy:
+        if copied is not None:
             _require_unchanged(log, transaction.state)
+            if (transaction.state.get(_AS_COPIED, _BY) or "") != copied:
+                raise Conflict(f"Another copy has written {log.folder} meanwhile. Copy again.")
         transaction.become(wanted)
         transaction.put(_AS_COPIED, "", _digest(wanted))
+        transaction.put(_AS_COPIED, _BY, clock.new_id())
 
     log.commit(begin)
     log.commit(decide)

@@ -193,6 +193,24 @@ def test_a_copy_goes_on_when_maintenance_deletes_a_file_under_it(
     assert (made.verification.problems, ids(lakana.Client(tmp_path / "copy"))) == ((), [1, 2, 3])
 
 
+def test_a_copy_that_another_overtakes_does_not_undo_it(lake, client, tmp_path, monkeypatch):
+    def overtaken(store, location, data, create=FolderStore.create):
+        monkeypatch.setattr(FolderStore, "create", create)
+        client.tables.replace(None, "raw.events", pa.table({"id": [3]}))
+        clear(client)
+        lakana.Client().lake.copy(tmp_path / "copy")
+        return create(store, location, data)
+
+    client.tables.replace(None, "raw.events", pa.table({"id": [1]}))
+    client.lake.copy(tmp_path / "copy")
+    client.tables.replace(None, "raw.events", pa.table({"id": [2]}))
+    monkeypatch.setattr(FolderStore, "create", overtaken)
+    with pytest.raises(Conflict, match="Another copy"):
+        client.lake.copy(tmp_path / "copy")
+    assert lakana.Client(tmp_path / "copy").lake.verify().problems == ()
+    assert tuples(lakana.Client(tmp_path / "copy").sql("FROM raw.events")) == [(3,)]
+
+
 def test_a_copy_has_no_run_for_a_worker_to_take(project, client, cli, tmp_path):
     project.asset("s.t", "SELECT 1 AS id").deploy()
     run = client.runs.start(None, wait=False)
