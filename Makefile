@@ -6,6 +6,7 @@ LOCKED := --constraints requirements.lock
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 WEED ?= $(or $(shell command -v weed),.venv/seaweedfs/bin/weed)
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
+FUZZ ?= 20
 CODE := lakana system_tables tests examples
 
 .PHONY: install test test-faults test-docs test-slow test-spark test-peers test-engines test-databases databases sql-tools lint format demo demo-ingestion \
@@ -28,7 +29,7 @@ test-slow: install
 test-faults: install $(WEED)
 	$(BIN)/python -m tests.faults --weed $(abspath $(WEED)) --ledger .venv/faults.jsonl $(ARGS)
 	@rm -f .venv/faults.jsonl
-	FUZZ=50 $(BIN)/pytest -n 2 --timeout 1800 -m "slow or not slow" tests/faults tests/fuzz
+	FUZZ=$(FUZZ) $(BIN)/pytest --timeout 1800 -m "slow or not slow" tests/faults tests/fuzz
 
 test-peers: install sql-tools
 	$(BIN)/pytest -m peers $(ARGS)

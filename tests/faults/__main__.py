@@ -53,7 +53,9 @@ def _on(storage, goal, given):
                 found = episode.play(f"{storage} {seed}", min(left, _FAULTS_AN_EPISODE), home)
             except Broken as error:
                 failures += 1
-                again = f"--on {storage} --seed {seed} --faults {_FAULTS_AN_EPISODE}"
+                again = (
+                    f"--on {storage} --seed {seed} --faults {_FAULTS_AN_EPISODE} --ledger /dev/null"
+                )
                 print(f"{error}\nTo play it again: make test-faults ARGS='{again}'", flush=True)
                 continue
             counts += found

@@ -37,6 +37,8 @@ MOVES = {
     "copy": 3,
 }
 _MOST_PAUSED = 2
+_TWINS = ("copy", "deploy")
+"""A second call of these, while the first is paused, writes to the same places."""
 _ON_THE_WIRE = (ERROR, LOST, CUT, LATE)
 
 
@@ -161,6 +163,8 @@ class _Episode:
             self._change_outside()
             for _ in range(self._chance.choice((1, 1, 2))):
                 self.move()
+            if (paused := self._paused[-1].name) in _TWINS and self._chance.random() < 0.5:
+                self._play(getattr(self._moves, paused)(), is_calm=self._chance.random() < 0.5)
 
     def _look(self, move):
         self.oracle.look(move)

@@ -176,8 +176,6 @@ class Moves:
         return move
 
     def copy(self):
-        if any(move.call is calls.copy for move in self._paused):
-            return None
         oracle, backup, since = self._oracle, self._backup, self._oracle.now()
         before = backup.latest().keys()
 
