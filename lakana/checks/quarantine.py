@@ -43,7 +43,7 @@ class QuarantineFilter:
         assert table.scan
         if self._gave_up:
             return batch
-        new_rows = f"SELECT * FROM {session.spool(session.use(batch))}"
+        new_rows = f"SELECT * FROM {session.spool(session.use(batch), in_order=False)}"
         try:
             marked = self._marked_with_orphans(new_rows, table)
         except (EngineError, Conflict, NotFound, PermissionDenied) as error:
@@ -93,7 +93,7 @@ class QuarantineFilter:
         links = orphans.links(self.checks)
         existing = session.engine.scanning(table.scan).sql
         while True:
-            marked = session.spool(session.use(self._marking(rows, staying, table)))
+            marked = session.spool(session.use(self._marking(rows, staying, table)), in_order=False)
             is_bad = f"{_FAILED} <> []"
             before = bad
             bad = session.value(f"SELECT count_if({is_bad}) FROM {marked}") if links else 0
