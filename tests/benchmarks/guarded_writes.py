@@ -47,14 +47,13 @@ def measure(bench):
         if ask(guarded[0], "runs", "list")[0]["trigger"] != "write":
             raise Invalid("The guard did not run.")
 
-    without, ours = bench.race(
+    without, ours, checks, start = bench.race(
         _contender("a plain append", plain, *append),
         _contender("lakana", guarded, *append, inspect=was_checked),
+        Contender("check run", [LAKANA, "check", "run"], *plain),
+        Contender("start-up", [LAKANA, "sql", "SELECT 1"], plain[0]),
         expected=duckdb_checksums({_TABLE: f"({_rows(0, count + count // 100)})"}),
-    )
-    checks, start = bench.race(
-        _contender("check run", plain, "check", "run"),
-        _contender("start-up", plain, "sql", "SELECT 1"),
+        rounds=2 * bench.repeat + 1,
     )
     both = without.seconds + checks.seconds - start.seconds
     bench.note(
