@@ -24,6 +24,7 @@ from tests.support.command_line import CommandLine
 from tests.support.project import Project
 
 HERE = Path(__file__).parent
+NAME = f"format-{FORMAT}"
 VARIABLES = {"LOGNAME": "operator", "LAKANA_SECRET_KEY": "A" * 43 + "="}
 PYTHON = """
 import lakana
@@ -38,8 +39,8 @@ ORDERS = """SELECT range AS id, DATE '2026-01-01' + range::INT AS day, 1.50 * ra
     [{'k': range}] AS items, 'o' || range AS note FROM range(4)"""
 
 
-def bucket(number):
-    return f"lakana-format-{number}"
+def bucket(name):
+    return f"lakana-{name}"
 
 
 def fill(folder, s3):
@@ -49,11 +50,11 @@ def fill(folder, s3):
     client.secrets.create("dev", "api", {"key": "not-a-real-key"})
     client.secrets.create("dev", "alerts", {"url": "http://127.0.0.1:1/"})
     client.tables.write_query("dev", "raw.orders", ORDERS)
-    s3.put_object(Bucket=bucket(FORMAT), Key="outside/zips.csv", Body=b"zip\n01234\n")
-    outside = f"s3://{bucket(FORMAT)}/outside/zips.csv"
+    s3.put_object(Bucket=bucket(NAME), Key="outside/zips.csv", Body=b"zip\n01234\n")
+    outside = f"s3://{bucket(NAME)}/outside/zips.csv"
     client.tables.create_external("dev", "raw.zips", location=outside, format="csv")
     LakanaCatalog("lakana", warehouse=os.environ["LAKANA_LAKE"]).create_namespace("empty")
-    project = Project(Path(folder) / "shop", cli)
+    project = Project(folder / "shop", cli)
     job = {"select": ["s.*"], "schedule": {"cron": "0 6 1 1 *"}, "notify": {"webhook": "alerts"}}
     project.config(jobs={"yearly": job}).file("assets/ml/model.py", PYTHON)
     project.file("assets/s/seed.csv", "code\n007\n").asset(
@@ -92,66 +93,76 @@ def fill(folder, s3):
     return client.tokens.issue("analyst", "laptop").token
 
 
-def seen(token):
-    """What the lake shows, as JSON. It leaves out what depends on today's date or on this look."""
-    client = lakana.Client()
+def rows(client, sql, environment="dev"):
+    found = client.sql(f"SELECT t::JSON AS row FROM ({sql}) t ORDER BY 1", environment)
+    return [json.loads(row) for row in found["row"].to_pylist()]
 
-    def rows(sql, environment="dev", caller=client):
-        found = caller.sql(f"SELECT t::JSON AS row FROM ({sql}) t ORDER BY 1", environment)
-        return [json.loads(row) for row in found["row"].to_pylist()]
 
+def as_json(shown):
+    return json.loads(msgspec.json.encode(shown))
+
+
+def history_and_tables(client):
+    """It leaves out what depends on today's date or on this look."""
     history = [name for name, folder in system_tables.folders().items() if folder == "tables"]
     unsteady = ("table_reads", "tasks", "audit_events")
-    shown = {name: rows(f"FROM system.{name}") for name in history if name not in unsteady}
-    shown["tasks"] = rows("FROM system.tasks WHERE finished_at IS NOT NULL")
+    shown = {name: rows(client, f"FROM system.{name}") for name in history if name not in unsteady}
+    shown["tasks"] = rows(client, "FROM system.tasks WHERE finished_at IS NOT NULL")
     shown["audit"] = client.audit.list("dev", limit=1000)
     for environment in ("dev", "clone"):
         for table in client.tables.list(environment):
             readable = table.state != "not_published" and table.kind != "ARTIFACT"
-            data = rows(f"FROM {table.name}", environment) if readable else None
+            data = rows(client, f"FROM {table.name}", environment) if readable else None
             shown[f"{environment} {table.name}"] = [
                 client.tables.get(environment, table.name),
                 data,
             ]
+    return shown
+
+
+def seen(token):
+    """What the lake shows, as JSON."""
+    client = lakana.Client()
+    shown = history_and_tables(client)
     (failed, *_) = client.runs.list("dev", status="failed")
-    shown["failing rows"] = rows(f"FROM check_rows('{failed.id}', 's.blocked/cheap')")
+    shown["failing rows"] = rows(client, f"FROM check_rows('{failed.id}', 's.blocked/cheap')")
     shown["snapshots"] = client.tables.history("dev", "raw.orders")
-    shown["as the analyst"] = rows("FROM raw.orders", caller=lakana.Client(token=token))
+    shown["as the analyst"] = rows(lakana.Client(token=token), "FROM raw.orders")
     shown["version"] = client.projects.version("dev")
     shown["environments"], shown["jobs"] = client.environments.list(), client.jobs.list("dev")
     shown["secrets"], shown["artifacts"] = client.secrets.list("dev"), client.artifacts.list("dev")
     shown["grants"], shown["tokens"] = client.grants.list("dev"), client.tokens.list()
-    return json.loads(msgspec.json.encode(shown))
+    return as_json(shown)
 
 
-def restore(number, s3):
+def restore(name, s3):
     """Put the saved lake back in its bucket. Returns its token, and what was seen of it."""
-    s3.create_bucket(Bucket=bucket(number))
-    with tarfile.open(HERE / f"format-{number}.tar.xz") as archive:
+    s3.create_bucket(Bucket=bucket(name))
+    with tarfile.open(HERE / f"{name}.tar.xz") as archive:
         files = {member.name: archive.extractfile(member).read() for member in archive}
     saved = json.loads(files.pop("seen.json"))
     for key, data in files.items():
-        s3.put_object(Bucket=bucket(number), Key=key, Body=data)
+        s3.put_object(Bucket=bucket(name), Key=key, Body=data)
     return saved["token"], saved["seen"]
 
 
-def save():
+def save(name, fill, seen):
     with s3_server.running() as endpoint, tempfile.TemporaryDirectory() as folder:
-        where = {"AWS_ENDPOINT_URL": endpoint, "LAKANA_LAKE": f"s3://{bucket(FORMAT)}/lake"}
+        where = {"AWS_ENDPOINT_URL": endpoint, "LAKANA_LAKE": f"s3://{bucket(name)}/lake"}
         os.environ.update(s3_server.CREDENTIALS | VARIABLES | where)
         s3 = boto3.client("s3")
-        s3.create_bucket(Bucket=bucket(FORMAT))
+        s3.create_bucket(Bucket=bucket(name))
         with contextlib.chdir(folder):
-            token = fill(folder, s3)
-            keys = [each["Key"] for each in s3.list_objects_v2(Bucket=bucket(FORMAT))["Contents"]]
-            files = {k: s3.get_object(Bucket=bucket(FORMAT), Key=k)["Body"].read() for k in keys}
+            token = fill(Path(folder), s3)
+            keys = [each["Key"] for each in s3.list_objects_v2(Bucket=bucket(name))["Contents"]]
+            files = {k: s3.get_object(Bucket=bucket(name), Key=k)["Body"].read() for k in keys}
             files["seen.json"] = json.dumps({"token": token, "seen": seen(token)}).encode()
-    with tarfile.open(HERE / f"format-{FORMAT}.tar.xz", "x:xz") as archive:
-        for name, data in files.items():
-            member = tarfile.TarInfo(name)
+    with tarfile.open(HERE / f"{name}.tar.xz", "x:xz") as archive:
+        for key, data in files.items():
+            member = tarfile.TarInfo(key)
             member.size = len(data)
             archive.addfile(member, io.BytesIO(data))
 
 
 if __name__ == "__main__":
-    save()
+    save(NAME, fill, seen)
