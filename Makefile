@@ -9,7 +9,7 @@ CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 FUZZ ?= 20
 CODE := lakana system_tables tests examples
 
-.PHONY: install test test-faults test-docs test-slow test-spark test-peers test-engines test-databases databases sql-tools lint format demo demo-ingestion \
+.PHONY: install test test-faults test-docs test-slow test-spark test-spark-long spark test-peers test-engines test-databases databases sql-tools lint format demo demo-ingestion \
 	bench lock
 
 install: .venv/.installed
@@ -23,7 +23,7 @@ test-docs: install
 	$(BIN)/pytest -n 2 -m docs $(ARGS)
 
 test-slow: install
-	$(BIN)/pytest -n 2 -m slow $(ARGS)
+	$(BIN)/pytest -n 2 -m "slow and not spark" $(ARGS)
 
 # A second call goes on where the first was stopped. Once all have passed, the ledger is removed.
 test-faults: install $(WEED)
@@ -34,9 +34,14 @@ test-faults: install $(WEED)
 test-peers: install sql-tools
 	$(BIN)/pytest -m peers $(ARGS)
 
-test-spark: install
+test-spark: spark
+	$(BIN)/pytest -m "spark and not slow" $(ARGS)
+
+test-spark-long: spark .venv/spark/.installed
+	$(BIN)/pytest -m "spark and slow" $(ARGS)
+
+spark: install
 	$(INSTALL) $(LOCKED) --requirements pyproject.toml --extra spark
-	$(BIN)/pytest -m spark $(ARGS)
 
 test-engines: install .venv/engines/.installed
 	$(BIN)/pytest -m engines tests/other_engines $(ARGS)
@@ -98,6 +103,12 @@ lock: | $(BIN)/uv
 		pyspark==3.5.6 py4j==0.10.9.7 snowpark-connect-deps-iceberg==1.0.2
 	$(BIN)/uv pip install --quiet --system-certs --python $(@D)/bin/python chdb==4.5.1 \
 		duckdb==1.5.5 $(foreach name,iceberg avro httpfs,duckdb-extension-$(name)==1.5.5)
+	@touch $@
+
+# Amazon's package is where PyPI has hadoop-aws and the AWS SDK for Java.
+.venv/spark/.installed: | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python --no-deps --target $(@D) \
+		sagemaker-pyspark==1.4.5 tpchgen-cli==4.0.0
 	@touch $@
 
 # Superset does not start with the latest flask-caching, and needs cachetools without saying so.

@@ -16,24 +16,28 @@ def on_spark(project):
 
 def test_a_deploy_names_all_that_would_differ_on_spark(on_spark):
     cases = {
-        "SELECT 1 AS a,\n  hash(id) AS h FROM raw.t": ":2: `HASH(id)` has no translation",
-        "SELECT regexp_replace(s, 'a', 'b') AS r FROM raw.t": "`REGEXP_REPLACE(",
-        "SELECT dayofweek(t) AS d FROM raw.t": "`DAYOFWEEK(t)`",
-        "SELECT x::VARCHAR AS v FROM raw.t": "from DOUBLE",
-        "SELECT TRY_CAST(s AS INT) AS v FROM raw.t": "from VARCHAR",
-        "SELECT f + 1 AS v FROM raw.t": "on FLOAT",
-        "SELECT id FROM raw.t WHERE f = 0.1": "on FLOAT",
-        "SELECT s || t AS v FROM raw.t": "on TIMESTAMP",
-        "SELECT substring(s, -1) AS v FROM raw.t": "a constant of at least 1",
-        "WITH c AS (SELECT id / 2 AS h FROM raw.t) SELECT h // 2 AS v FROM c": "on DOUBLE",
-        "SELECT 1 AS a UNION ALL BY NAME SELECT 2 AS b": "has no translation",
-        "SELECT id FROM raw.t UNION SELECT s FROM raw.t": "as integer and text in one column",
-        "SELECT lag(id, 1, 0.5) OVER () AS v FROM raw.t": "on DECIMAL",
-        "SELECT DISTINCT ON (id) s FROM raw.t": "`DISTINCT ON",
-        "SELECT id FROM raw.t QUALIFY rank() OVER (ORDER BY id) = 2 LIMIT 1": "beside DISTINCT",
+        "SELECT 1 AS a,\n  hash(id) AS h FROM raw.t": ":2: `hash(id)` has no translation",
+        "SELECT 'é' AS a,\n\n  x::VARCHAR AS v FROM raw.t": ":3: `::VARCHAR`, from DOUBLE",
+        "SELECT regexp_replace(s, s, 'b') AS r FROM raw.t": "without a constant",
+        "SELECT regexp_extract(s, '(a*)*', 1) AS r FROM raw.t": "repeats what may be empty",
+        "SELECT regexp_extract_all(s, 'a*') AS r FROM raw.t": "may match an empty text",
+        "SELECT list(id) AS l FROM raw.t": "without an ORDER BY of its own",
+        "SELECT list_distinct([id]) AS l FROM raw.t": "in no order",
+        "SELECT lag(id) OVER () AS v FROM raw.t": "without an ORDER BY",
+        "SELECT sum(id) OVER (ORDER BY id GROUPS 1 PRECEDING) AS v FROM raw.t": "GROUPS",
+        "SELECT DISTINCT MAP {id: s} AS m FROM raw.t": "comparing values of the type MAP",
+        "SELECT strftime(t, '%c') AS v FROM raw.t": "with %c",
+        "SELECT t AT TIME ZONE 'EST' AS v FROM raw.t": "a zone like Europe/Berlin",
+        "SELECT id FROM raw.t WHERE t < 'infinity'": "an infinite time",
+        "SELECT id FROM raw.t USING SAMPLE 1": "with its sample",
+        "SELECT a.id FROM raw.t a ASOF JOIN raw.t b ON a.id > b.id": "has no translation",
+        "SELECT s COLLATE nocase = 'A' AS v FROM raw.t": "has no translation",
+        "WITH RECURSIVE r(n) AS (SELECT 1 UNION SELECT n FROM r) FROM r": "has no translation",
+        "SELECT 1 AS a\nFROM raw.texts": ":2: In the view raw.texts: `::VARCHAR`",
         "FROM raw.t": "the column 'u', a uuid",
         "SELECT run_id FROM system.runs": "Spark cannot read system.runs",
     }
+    on_spark.asset("raw.texts", "SELECT x::VARCHAR AS v FROM raw.t", materialize="view")
     for number, sql in enumerate(cases):
         on_spark.asset(f"s.t{number}", sql)
     lines = on_spark.error("deploy").message.splitlines()
@@ -45,11 +49,7 @@ def test_a_deploy_names_all_that_would_differ_on_spark(on_spark):
     ("settings", "message"),
     [
         ({"dialect": "spark", "materialize": "view"}, "a view cannot have `dialect: spark`"),
-        (
-            {"checks": {"q": {"not_null": "id", "on_failure": "quarantine"}}},
-            "Spark cannot quarantine",
-        ),
-        ({"dialect": "spark"}, "c.sql:1: `HASH(id)` has no translation"),
+        ({"dialect": "spark"}, "c.sql:1: `hash(id)` has no translation"),
     ],
 )
 def test_settings_and_checks_that_spark_cannot_honour(on_spark, settings, message):

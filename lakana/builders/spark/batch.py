@@ -10,11 +10,11 @@ from lakana import storage
 from lakana.builders.builder import RowRequest
 from lakana.builders.spark import files as spark_files
 from lakana.builders.spark.connection import Job
-from lakana.builders.spark.files import quoted
+from lakana.builders.spark.names import quoted
 from lakana.engines.duck import Session
 from lakana.engines.plan import Plan
 from lakana.errors import QueryFailed, ValidationError
-from lakana.tables import schema, transforms
+from lakana.tables import transforms
 from lakana.tables.change import Change
 from lakana.tables.manifests import DataFile
 from lakana.tables.metadata import PartitionSpec
@@ -52,7 +52,8 @@ class _SparkBatch(Batch):
 
     @cached_property
     def plan(self) -> Plan:
-        return self.session.engine.scanning(Scan(self.columns, self._drafted()))
+        # By name, as the elements of lists and maps have no field ids.
+        return self.session.engine.scanning(Scan(self.columns, self._drafted(), is_uniform=True))
 
     def since(self, since: Since) -> Batch:
         from pyspark.sql import functions
@@ -114,10 +115,10 @@ class _SparkBatch(Batch):
 
     @property
     def _needs_duckdb(self) -> bool:
-        """To lay the rows out in files. Spark by itself has no `bucket` or `truncate`."""
+        """To write the files: for an order, a `bucket` or `truncate`, or a list or a map."""
         known = ("identity", *transforms.TIMES)
         is_known = all(field.transform in known for field in self.partitioning.fields)
-        return bool(self.order.fields) or not is_known
+        return bool(self.order.fields) or not is_known or spark_files.lacks_ids(self.columns)
 
     def _staged(
         self, added: tuple[DataFile, ...], removed: frozenset[str] = frozenset(), carried: int = 0
@@ -167,7 +168,7 @@ def _typed(frame: Any, columns: Schema) -> Any:
         if field.name.lower() not in map(str.lower, frame.columns):
             value = functions.lit(None)
         elif not isinstance(column.type, str):
-            _require_same_fields(column, frame.select(value).schema[0].dataType)
+            value = _by_name(value, frame.select(value).schema[0].dataType, field.dataType)
         if column.required:
             value = functions.coalesce(value, functions.raise_error(required_message(column)))
         values.append(value.cast(field.dataType).alias(field.name))
@@ -178,15 +179,31 @@ def _same(fields: Sequence[Field]) -> str:
     return " AND ".join(f"o.{quoted(field.name)} <=> n.{quoted(field.name)}" for field in fields)
 
 
-def _require_same_fields(column: Field, given: Any) -> None:
+def _by_name(value: Any, given: Any, wanted: Any) -> Any:
     """Spark casts a struct by the order of its fields, and the table matches them by name."""
-    parts = schema.children(column.type)
-    if given.typeName() != "struct":
-        return
-    if [name.lower() for name in given.names] != [part.name.lower() for part in parts]:
-        raise ValidationError(
-            f"The fields of {column.name!r} are not in the table's order, which Spark needs. "
-            f"Give them as {', '.join(part.name for part in parts)}."
-        )
-    for part, field in zip(parts, given.fields, strict=True):
-        _require_same_fields(part, field.dataType)
+    from pyspark.sql import functions
+
+    if given.simpleString() == wanted.simpleString():
+        return value
+    match given.typeName():
+        case "struct":
+            held = {field.name.lower(): field for field in given.fields}
+            parts = (
+                _by_name(value[old.name], old.dataType, field.dataType).alias(field.name)
+                if (old := held.get(field.name.lower()))
+                else functions.lit(None).alias(field.name)
+                for field in wanted.fields
+            )
+            return functions.when(value.isNotNull(), functions.struct(*parts))
+        case "array":
+            return functions.transform(
+                value, lambda e: _by_name(e, given.elementType, wanted.elementType)
+            )
+        case "map":
+            keyed = functions.transform_keys(
+                value, lambda k, _: _by_name(k, given.keyType, wanted.keyType)
+            )
+            return functions.transform_values(
+                keyed, lambda _, v: _by_name(v, given.valueType, wanted.valueType)
+            )
+    return value

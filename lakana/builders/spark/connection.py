@@ -22,6 +22,7 @@ _SQL_SETTINGS = {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.ansi.enabled": "true",
     "spark.sql.caseSensitive": "false",
+    "spark.sql.parser.escapedStringLiterals": "false",
     "spark.sql.variable.substitute": "false",
     "spark.sql.runSQLOnFiles": "false",
     "spark.sql.decimalOperations.allowPrecisionLoss": "false",
@@ -144,6 +145,8 @@ def _connected(remote: str) -> Any:
             grpc.channel_ready_future(channel).result(_CONNECT_SECONDS)
         os.environ["SPARK_CONNECT_MODE_ENABLED"] = "1"  # how pyspark.sql.functions knows
         spark = SparkSession(address)
+        # Left to pyspark, it closes once gRPC's threads have ended, and may wait for them for ever.
+        atexit.register(spark.client.close)
         for name, value in _SQL_SETTINGS.items():
             spark.conf.set(name, value)
     except Exception as error:

@@ -1,6 +1,6 @@
 """Finding the tables of a query in Spark's own SQL, which DuckDB's parser cannot read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date, datetime
 from itertools import pairwise
 
@@ -8,6 +8,7 @@ import sqlglot
 from sqlglot import exp
 
 from lakana import names
+from lakana.builders.spark.names import quoted
 from lakana.project.problems import Fault
 from lakana.sql import parameters
 from lakana.sql.query import Parameter, Query, Span, TableUse
@@ -69,6 +70,33 @@ def with_constants(query: Query, constants: Mapping[str, str]) -> Query:
     }
     text = parameters.filled(query.text, query.parameters, spelled)
     return parse_spark(text, query.first_line, len(text))
+
+
+def on_views(query: Query, views: Sequence[str]) -> str:
+    """The query's text with a view in the place of each of its tables."""
+    tables = sqlglot.parse_one(query.text, read="spark").find_all(exp.Table)
+    aliased = {table.parts[0].meta.get("start") for table in tables if table.alias and table.parts}
+    edits = []
+    for use, view in zip(query.tables, views, strict=True):
+        own = quoted(use.name.rpartition(".")[2])
+        edits.append((use.span, view if use.span.start in aliased else f"{view} AS {own}"))
+    return query.spliced(edits)
+
+
+def may_use(query: Query, use: TableUse, column: str) -> bool:
+    """Whether the query names that column, or reads that table's columns without naming them."""
+    tree = sqlglot.parse_one(query.text, read="spark")
+    if any(name.name.lower() == column.lower() for name in tree.find_all(exp.Identifier)):
+        return True
+    for table in tree.find_all(exp.Table):
+        if table.parts and table.parts[0].meta.get("start") == use.span.start:
+            select = table.parent_select
+            if select is None or table.alias_column_names:
+                return True
+            stars = (star for star in select.find_all(exp.Star) if star.parent_select is select)
+            is_natural = any(join.method for join in select.args.get("joins") or ())
+            return is_natural or any(not isinstance(star.parent, exp.Count) for star in stars)
+    return True
 
 
 def _is_stored(table: exp.Table) -> bool:

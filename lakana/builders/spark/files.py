@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from lakana import clock, storage
+from lakana.builders.spark.names import quoted
 from lakana.engines import writing
 from lakana.engines.duck import Session
 from lakana.engines.plan import Plan
@@ -31,19 +32,18 @@ _TYPES = {
 _BOUNDED = ("boolean", "int", "long", "date", "timestamp", "timestamptz", "string", "decimal")
 
 
-def quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
-
-
 def is_readable(column: Field) -> bool:
     return not any(field.type in ("uuid", "time") for field in schema.walk([column]))
 
 
-def require_writable(columns: Schema) -> None:
+def lacks_ids(columns: Schema) -> bool:
     """Spark gives no field id to the elements of a list or a map, and Iceberg needs one."""
+    return any(isinstance(field.type, ListType | MapType) for field in schema.walk(columns.fields))
+
+
+def require_writable(columns: Schema) -> None:
     for column in columns.fields:
-        nested = (isinstance(field.type, ListType | MapType) for field in schema.walk([column]))
-        if any(nested) or not is_readable(column):
+        if not is_readable(column):
             raise ValidationError(
                 f"Spark cannot write the column {column.name!r}, which is "
                 f"{schema.describe(column.type)}, as Iceberg needs it. Cast it to text, or use "
@@ -132,8 +132,11 @@ def _sources(columns: Schema, spec: PartitionSpec) -> list[Any]:
 
 def _gathered(folder: str, home: str, prefix: str) -> dict[str, int]:
     """The written files and their sizes. Local ones join the table's others."""
+    # What a lost executor's attempt may have left is in a folder like `_temporary`.
     listed = [
-        file for file in storage.at(folder).list(folder) if file.location.endswith(".parquet")
+        file
+        for file in storage.at(folder).list(folder)
+        if file.location.endswith(".parquet") and "/_" not in file.location.removeprefix(folder)
     ]
     if storage.is_remote(folder):
         return {file.location: file.size for file in listed}

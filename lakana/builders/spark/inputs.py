@@ -3,14 +3,13 @@
 from dataclasses import dataclass, field
 
 from lakana import clock, names
+from lakana.builders.spark import dialect, translation
 from lakana.builders.spark import files as spark_files
-from lakana.builders.spark import translation
 from lakana.engines.duck import Session
 from lakana.engines.plan import Plan
 from lakana.errors import PermissionDenied, ValidationError
 from lakana.external import imported_files, locations
 from lakana.query.reader import Reader
-from lakana.sql import quoting
 from lakana.sql.query import Query, TableUse
 from lakana.tables import pruning, schema
 from lakana.tables.entries import TableEntry
@@ -29,24 +28,25 @@ class SparkQuery:
 
 def translated(reader: Reader, session: Session, query: Query) -> SparkQuery:
     translation.vet(query)
-    views, reads = _inputs(reader, session, query, "duckdb")
+    views, reads = _inputs(reader, session, query)
     column_names, kinds = session.describe(session.use(reader.query(query).plan))
-    session.use(Plan(""))
-    text = translation.renamed(query, list(views), quoting.identifier)
-    columns = {name: _columns(view) for name, view in views.items()}
-    sql = translation.translate(text, columns, session.describe)
-    return SparkQuery(sql, views, list(zip(column_names, map(str, kinds), strict=True)), reads)
+    columns = list(zip(column_names, map(str, kinds), strict=True))
+    given = [translation.View(name, _columns(view)) for name, view in views.items()]
+    return SparkQuery(translation.translate(query, given, columns), views, columns, reads)
 
 
 def as_written(reader: Reader, session: Session, query: Query) -> SparkQuery:
-    views, reads = _inputs(reader, session, query, "spark")
-    query = translation.with_aliases_known(query)
-    sql = translation.renamed(query, list(views), spark_files.quoted)
-    return SparkQuery(sql, views, reads=reads)
+    views, reads = _inputs(reader, session, query)
+    for use, view in zip(query.tables, views.values(), strict=True):
+        for column in view.schema.fields if isinstance(view, Scan) else ():
+            if not spark_files.is_readable(column) and dialect.may_use(query, use, column.name):
+                kind = schema.describe(column.type)
+                raise _refusal(use, f"has the column {column.name!r}, a {kind}")
+    return SparkQuery(dialect.on_views(query, list(views)), views, reads=reads)
 
 
 def _inputs(
-    reader: Reader, session: Session, query: Query, dialect: str
+    reader: Reader, session: Session, query: Query
 ) -> tuple[dict[str, Scan | SparkQuery], list[TableEntry]]:
     views: dict[str, Scan | SparkQuery] = {}
     reads: dict[str, TableEntry] = {}
@@ -61,25 +61,22 @@ def _inputs(
             )
         reads[names.key(use.name)], name = found.entry, f"lakana_{clock.new_id()}"
         if found.entry.view:
-            views[name] = inner = translated(reader, session, found.entry.view.query)
+            try:
+                views[name] = inner = translated(reader, session, found.entry.view.query)
+            except translation.Untranslatable as error:
+                raise error.within(use.name, use.span.start) from None
             reads |= {names.key(entry.name): entry for entry in inner.reads}
         else:
             rows = found.scan or locations.source(reader.scope, session, found.entry)
-            views[name] = _checked(session, query, dialect, use, rows)
+            views[name] = _checked(session, use, rows)
     return views, list(reads.values())
 
 
-def _checked(
-    session: Session, query: Query, dialect: str, use: TableUse, rows: Scan | Plan
-) -> Scan:
+def _checked(session: Session, use: TableUse, rows: Scan | Plan) -> Scan:
     if isinstance(rows, Plan):
         raise _refusal(use, "has files without Iceberg's field ids")
     if rows.deletes:
         raise _refusal(use, "has delete files")
-    for column in rows.schema.fields:
-        is_left_out = not spark_files.is_readable(column)
-        if is_left_out and translation.may_use(query, dialect, use, column.name):
-            raise _refusal(use, f"has the column {column.name!r}, a {schema.describe(column.type)}")
     rows = pruning.prune(rows, [use.filters])
     if not imported_files.has_every_value(session, rows):
         raise _refusal(use, "has files without Iceberg's field ids, or without some of its columns")

@@ -4,10 +4,10 @@ from lakana import names
 from lakana.builders.spark import files as spark_files
 from lakana.builders.spark import inputs as spark_inputs
 from lakana.builders.spark import translation
-from lakana.builders.spark.rules import Untranslatable
+from lakana.builders.spark.translation import Untranslatable
 from lakana.builders.sql import query_of
 from lakana.errors import PermissionDenied, ValidationError
-from lakana.project.manifest import Asset, Engine, Manifest, Materialize, OnFailure
+from lakana.project.manifest import Asset, Engine, Manifest, Materialize
 from lakana.project.problems import Problem
 from lakana.query.reader import Reader
 from lakana.sql.query import Query
@@ -32,29 +32,22 @@ def problems(project: Manifest, asset: Asset, reader: Reader) -> list[Problem]:
     for check in project.checks:
         if names.key(check.table) != names.key(asset.name) or check.anomaly:
             continue
-        if builds and check.on_failure is OnFailure.QUARANTINE:
-            message = "Spark cannot quarantine rows. Use block or warn, or `engine: duckdb`."
-            found.append(Problem(check.path, check.line, message))
-        else:
-            line = None if check.path.startswith("checks/") else check.line
-            found += _of_query(reader, check.path, check.query, line)
+        line = None if check.path.startswith("checks/") else check.line
+        found += _of_query(reader, check.path, check.query, line)
     return found
 
 
 def _of_query(reader: Reader, path: str, query: Query, line: int | None = None) -> list[Problem]:
+    used = (use.name for use in query.tables)
     try:
         translation.vet(query)
-    except Untranslatable as error:
-        return [Problem(path, line or query.line_of(error.offset), str(error))]
-    if not all(
-        names.key(u.name) in reader.versions or names.is_system(u.name) for u in query.tables
-    ):
-        return []
-    try:
-        with reader.session() as session:
-            spark_inputs.translated(reader, session, query)
+        if all(names.key(name) in reader.versions or names.is_system(name) for name in used):
+            with reader.session() as session:
+                spark_inputs.translated(reader, session, query)
     except PermissionDenied:  # the run may be another principal's
         return []
+    except Untranslatable as error:
+        return [Problem(path, line or query.line_of(error.offset), str(error))]
     except ValidationError as error:
         return [Problem(path, line or query.first_line, str(error))]
     return []

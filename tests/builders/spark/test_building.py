@@ -1,6 +1,5 @@
-"""Assets on Spark: checks, increments, partitions, time limits, and a cluster behind Connect."""
+"""Assets on Spark: checks, increments, partitions and time limits."""
 
-import json
 from datetime import date
 from decimal import Decimal
 
@@ -102,27 +101,6 @@ def test_a_time_limit_stops_the_job(on_spark):
     assert on_spark.asset("s.t", "SELECT 2 AS id", timeout="1m").build().status == "succeeded"
 
 
-def test_a_cluster_builds_and_checks_through_connect(project, cluster, cli, monkeypatch):
-    monkeypatch.setenv("LAKANA_SPARK__REMOTE", cluster)
-    project.asset("raw.t", "SELECT i, i % 3 AS g, {'k': i} AS p FROM range(1000) r(i)")
-    spark = {"engine": "spark", "retries": 0}
-    sql = "SELECT g, sum(p.k) AS total, {'n': count(*)} AS p FROM raw.t GROUP BY g"
-    project.asset("s.t", sql, partition_by=["g"], checks={"one_each": {"unique": "g"}}, **spark)
-    project.asset("s.bad", "SELECT ('x' || i)::INT AS n FROM raw.t", **spark)
-    endless = "SELECT max(hash(id, g)) AS id FROM range(1000000000000), s.t"
-    project.asset("s.slow", endless, dialect="spark", timeout="5s", **spark)
-    project.asset("s.after", "SELECT sum(total) AS total, sum(p.n) AS n FROM s.t")
-    out, err = cli.spawn("build", "--output", "json").communicate()
-    errors = {task["asset"]: task["error_message"] for task in json.loads(out)["tasks"]}
-    assert "CAST_INVALID_INPUT" in errors.pop("s.bad")
-    assert "time limit" in errors.pop("s.slow")
-    assert not any(errors.values()), errors
-    assert "Traceback" not in err
-    assert project.rows("FROM s.after") == [(499500, 1000)]
-    # The executors are free again.
-    assert cli.spawn("run", "--select", "s.t").wait() == 0
-
-
 def test_an_unreachable_cluster_is_named_and_tried_again(project, dead_endpoint, monkeypatch):
     address = dead_endpoint.replace("http", "sc")
     monkeypatch.setenv("LAKANA_SPARK__REMOTE", f"{address}/;x-key=hunter22")
@@ -154,3 +132,26 @@ def test_an_empty_table_and_a_path_with_odd_characters_are_read(on_spark, tmp_pa
 
 def test_a_spark_with_no_s3_driver_says_so(on_spark, s3_lake):
     assert "hadoop-aws" in on_spark.asset("s.t", "SELECT 1 AS id").build().task("s.t").error_message
+
+
+def test_bad_rows_are_quarantined_once(on_spark):
+    checks = {"short": {"expect": "len(tags) < 2", "on_failure": "quarantine"}}
+    settings = {"materialize": "incremental", "unique_key": "id", "checks": checks}
+    for count in (3, 4):
+        run = on_spark.asset(
+            "s.t", f"SELECT id, range(id) AS tags FROM range({count}) r(id)", **settings
+        ).build()
+        assert run.task("s.t").error_message is None
+    assert on_spark.rows("FROM s.t ORDER BY id") == [(0, []), (1, [0])]
+    assert on_spark.rows("SELECT id FROM s.t__quarantine ORDER BY id") == [(2,), (3,)]
+
+
+def test_a_field_within_a_list_is_written_by_its_name_and_read_by_its_id(on_spark):
+    settings = {"materialize": "incremental", "incremental_key": "id", "evolve_schema": True}
+    for n, fields in enumerate(("'a': 1, 'b': 'old'", "'a': 2", "'b': 'new', 'a': 3")):
+        sql = f"SELECT {n} AS id, [{{{fields}}}] AS l, MAP {{1: {{{fields}}}}} AS m"
+        on_spark.asset("raw.t", sql, **settings).asset("duck.t", sql, engine="duckdb", **settings)
+        on_spark.build()
+    on_spark.asset("s.t", "FROM raw.t").build("--select", "s.t")
+    assert len(rows := on_spark.rows("FROM duck.t ORDER BY l[1].a")) == 3
+    assert on_spark.rows("FROM s.t ORDER BY l[1].a") == rows

@@ -1,0 +1,192 @@
+"""DuckDB's casts, the written ones and those that it adds by itself."""
+
+from collections.abc import Sequence
+
+from lakana.builders.spark.translation import kinds, values
+from lakana.builders.spark.translation.kinds import EXACT, FLOATS, NUMBERS, TIMES, Kind
+from lakana.builders.spark.translation.refusals import Refused
+from lakana.builders.spark.translation.values import Value, failure, filled, text, typed
+from lakana.sql.tokens import fold
+
+HALF_AWAY = "if(abs({0} - rint({0})) = 0.5D, {0} + signum({0}) * 0.5D, rint({0}))"
+"""Spark's `round` works on a double's decimal digits, and loses the sign of a zero."""
+_DAY = "[0-9]{4}-(0?[1-9]|1[0-2])-(0?[1-9]|[12][0-9]|3[01])"
+_MINUTE = "[ T]([01]?[0-9]|2[0-3]):[0-5][0-9]"
+_SECOND = r":[0-5][0-9](\.[0-9]{1,9})?"
+_ZONE = "(Z| UTC|[+-](0[0-9]|1[0-4])(:?[0-5][0-9])?)"
+_NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)"
+_PERHAPS_A_NUMBER = r"(?i)[+-]?([0-9_.]+(e[+-]?[0-9_.]*)?|0[xb]\w*)|[+-]"
+_PERHAPS_A_TIME = r"(?i)-?([0-9]+([-/\\ ][0-9]{1,2}){2}([^0-9].*)?|(inf|epoch).*)"
+# By family: the texts that both engines read alike, and all others that DuckDB may be able to read.
+_TEXTS = {
+    "integer": (r"[+-]?[0-9]+(\.[0-9]{1,18})?", _PERHAPS_A_NUMBER),
+    "decimal": (f"{_NUMBER}([eE][+]?[0-9])?", _PERHAPS_A_NUMBER),
+    "double": (
+        f"{_NUMBER}([eE][+-]?[0-9]{{1,3}})?|(?i:nan|[+-]?inf(inity)?)",
+        f"{_PERHAPS_A_NUMBER}|[+-]*(nan|inf).*",
+    ),
+    "date": (f"{_DAY}({_MINUTE}({_SECOND}{_ZONE}?)?)?", _PERHAPS_A_TIME),
+    "timestamp": (f"{_DAY}({_MINUTE}({_SECOND}Z?)?)?", _PERHAPS_A_TIME),
+    "timestamptz": (f"{_DAY}({_MINUTE}({_SECOND}{_ZONE}?)?)?", _PERHAPS_A_TIME),
+}
+_TEXTS["float"] = _TEXTS["double"]
+_CONSTANTS = {
+    "date": ("{} - DATE '1970-01-01'", "date_from_unix_date({})"),
+    "timestamp": ("epoch_us({})", "timestamp_micros({}L)"),
+    "timestamptz": ("epoch_us({})", "timestamp_micros({}L)"),
+    "blob": ("hex({})", "X'{}'"),
+    "interval": (
+        "list_transform([{}], lambda i: concat_ws(', ', year(i) * 12 + month(i), day(i), "
+        "(hour(i) * 60 + minute(i)) * 60000000 + microsecond(i)))[1]",
+        "struct({})",
+    ),
+}
+
+
+def constant(sql: str, *, is_literal: bool = False) -> Value:
+    """A constant in DuckDB's SQL, as DuckDB reads it."""
+    kind = kinds.bound(f"SELECT {sql}")
+    if (shown := values.evaluated(f"CAST({sql} AS VARCHAR)")) is None:
+        spelled = "NULL"
+    elif kind.family in TIMES and shown.endswith("infinity"):
+        raise Refused("an infinite time")
+    elif kind.family in _CONSTANTS:
+        asked, template = _CONSTANTS[kind.family]
+        spelled = template.format(values.evaluated(asked.format(sql)))
+    else:
+        spelled = text(shown.replace("-nan", "nan") if kind.family in FLOATS else shown)
+    return Value(typed(spelled, kind).sql, kind, sql, is_literal)
+
+
+def to(value: Value, name: str) -> Value:
+    return cast(value, kinds.named(name))
+
+
+def cast(value: Value, kind: Kind, *, is_try: bool = False) -> Value:
+    if value.kind == kind:
+        return Value(value.sql, kind, value.constant and f"CAST({value.constant} AS {kind.name})")
+    if value.family == "null":
+        return typed("NULL", kind, f"CAST(NULL AS {kind.name})")
+    if value.constant and not kind.parts:
+        return constant(f"{'TRY_' * is_try}CAST({value.constant} AS {kind.name})")
+    if kind.parts and kind.family == value.family and not is_try:
+        return typed(_nested(value, kind), kind)
+    return typed(_plain(value, kind, is_try), kind)
+
+
+def alike(given: Sequence[Value]) -> list[Value]:
+    """In the one type that holds them all, as in a CASE or a column of a UNION."""
+    distinct = list({value.constant or value.kind: value for value in given}.values())
+    kind = given[0].kind
+    if any(value.kind != kind for value in distinct):
+        kind = values.kind_of(f"coalesce({values.slots(len(distinct))})", distinct)
+    return [cast(value, kind) for value in given]
+
+
+def stacked(given: Sequence[Value]) -> list[Value]:
+    """As rows of one column, where a text makes texts of the others."""
+    if any(value.family == "text" and not value.is_literal for value in given):
+        return [to(value, "VARCHAR") for value in given]
+    return alike(given)
+
+
+def _nested(value: Value, kind: Kind) -> str:
+    if kind.family == "list":
+        return f"transform({value}, {values.each(value, lambda e: cast(e, kind.element))})"
+    if kind.family == "map":
+        (_, key), (_, item) = kind.parts
+        (_, old_key), (_, old_item) = value.kind.parts
+        keys = values.each(value, lambda k: cast(k, key), old_key).replace(" ->", ", _) ->", 1)
+        items = values.each(value, lambda v: cast(v, item), old_item).replace(" ->", ") ->", 1)
+        return f"transform_values(transform_keys({value}, ({keys}), (_, {items})"
+    places = {fold(name): index for index, (name, _) in enumerate(value.kind.parts)}
+    by_place = "TUPLE" in (value.kind.name[:5], kind.name[:5])
+    fields = []
+    for index, (name, part) in enumerate(kind.parts):
+        place = index if by_place else places.get(fold(name))
+        fields.append("NULL" if place is None else cast(value.field(place), part).sql)
+    return f"if({value} IS NULL, NULL, {values.struct(kind, fields)})"
+
+
+def _plain(value: Value, kind: Kind, is_try: bool) -> str:
+    was, family = value.family, kind.family
+    plain = f"{'TRY_' * is_try}CAST({{0}} AS {kind.spark()})"
+    unfit = "NULL" if is_try else failure(f"A value cannot be cast to {kind.name}.")
+    if family == "text":
+        return filled(_as_text(value.kind), value)
+    if was == "text":
+        return filled(_from_text(kind, plain, unfit), value)
+    if was in FLOATS and family in EXACT:
+        return _from_float(value, kind, plain, unfit)
+    if was == "decimal" and family == "integer":
+        return plain.format(f"round({value})")
+    if was == "double" and family == "float":
+        return filled(
+            f"if(isnan(float({{0}}) * 0) AND NOT isnan({{0}} * 0), {unfit}, {{0}})", value
+        )
+    if any({was, family} <= pair for pair in (NUMBERS | {"boolean"}, TIMES)):
+        return plain.format(value)
+    raise Refused(f"from {value.kind.name} to {kind.name}")
+
+
+def _from_float(value: Value, kind: Kind, plain: str, unfit: str) -> str:
+    """DuckDB takes a half to the even whole number, but away from zero for a decimal."""
+    double = kinds.named("DOUBLE")
+    if kind.family == "decimal":
+        scaled = typed(f"double({value}) * 1E{kind.scale}", double)
+        whole = typed(filled(HALF_AWAY, scaled), double)
+    else:
+        whole = typed(f"rint({value})", double)
+    exact, limit = "bigint({0})", f"{{0}} >= -{2**63}D AND {{0}} < {2**63}D"
+    if kind.digits > 19 or kind.name.startswith("DECIMAL(19"):
+        # Spark's cast to a decimal keeps only the first 17 digits.
+        high = f"CAST(bigint({{0}} / {2**63}D) AS DECIMAL(19,0)) * {2**63}BD"
+        exact, limit = f"({high} + bigint({{0}} % {2**63}D))", "abs({0}) < 1E38"
+    if kind.scale:
+        exact += f" * 0.{'1'.zfill(kind.scale)}BD"
+    return filled(f"if(isnan({{0}}) OR NOT ({limit}), {unfit}, {plain.format(exact)})", whole)
+
+
+def _as_text(kind: Kind) -> str:
+    plain = "CAST({0} AS STRING)"
+    if kind.family == "decimal" and kind.digits == kind.scale:
+        return f"replace({plain}, '0.', '.')"
+    if kind.family in EXACT | {"boolean"}:
+        return plain
+    if kind.family in TIMES:
+        return in_known_years(f"concat({plain}, '+00')" if kind.family == "timestamptz" else plain)
+    raise Refused(f"from {kind.name} to VARCHAR")
+
+
+def in_known_years(template: str) -> str:
+    """The engines print the other years in different ways."""
+    unknown = failure("Spark prints only the years from 1 to 9999 as DuckDB does.")
+    return f"if(year({{0}}) NOT BETWEEN 1 AND 9999, {unknown}, {template})"
+
+
+def _from_text(kind: Kind, plain: str, unfit: str) -> str:
+    """A text that only DuckDB might read fails, even in a TRY_CAST, where NULL would hide it."""
+    if kind.family == "boolean":
+        truths = (
+            f"WHEN {{0}} RLIKE {whole_text(f'(?i){words}')} THEN {truth}"
+            for truth, words in _TRUTHS
+        )
+        return f"CASE WHEN {{0}} IS NULL THEN NULL {' '.join(truths)} ELSE {unfit} END"
+    if kind.family not in _TEXTS:
+        raise Refused(f"from VARCHAR to {kind.name}")
+    usual, possible = (whole_text(rf"\s*({form})\s*") for form in _TEXTS[kind.family])
+    if kind.family == "integer":
+        fraction = f"round({plain.partition(' AS ')[0]} AS DECIMAL(38,18)))"
+        plain = f"if(contains({{0}}, '.'), {plain.format(fraction)}, {plain})"
+    unusual = failure(f"Spark reads a text as {kind.name} only in its usual form. Tidy it first.")
+    return (
+        f"CASE WHEN {{0}} IS NULL THEN NULL WHEN {{0}} RLIKE {usual} "
+        f"THEN {plain} WHEN {{0}} RLIKE {possible} THEN {unusual} ELSE {unfit} END"
+    )
+
+
+_TRUTHS = (("true", "t|true|y|yes|1"), ("false", "f|false|n|no|0"))
+
+
+def whole_text(pattern: str) -> str:
+    return text(rf"(?s)\A(?:{pattern})\z")

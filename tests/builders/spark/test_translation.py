@@ -1,0 +1,78 @@
+"""Whatever the translation admits gives DuckDB's values on Spark, at the edges too."""
+
+import pytest
+
+from tests.builders.spark import calls, cases
+from tests.builders.spark.generated import Generator
+
+pytestmark = [pytest.mark.spark, pytest.mark.timeout(1800)]
+# The first seed is for every change. The second goes further, on other rows.
+seeded = pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
+
+
+def all_agree(engines, differences):
+    assert (differences, engines.refusals, engines.failures) == ({}, {}, {})
+    print(dict(engines.counts))
+
+
+def none_differs(engines, differences, least):
+    """Of what is generated, some is refused, and on some Spark may fail."""
+    assert differences == {}
+    assert engines.counts["expressions"] + engines.counts["queries"] >= least
+    print(dict(engines.counts), len(engines.refusals), "refused", engines.failures)
+
+
+@seeded
+def test_every_function(engines, seed):
+    given = calls.scalar(engines.binds, 4 if seed else 1, seed)
+    all_agree(engines, engines.expressions(given))
+
+
+@seeded
+def test_every_aggregate(engines, seed):
+    given = [*calls.aggregate(engines.binds, 3 if seed else 1, seed), *cases.AGGREGATES]
+    groups = {"FROM t GROUP BY j": "j"}
+    if seed:  # groups of one row, and a total of none
+        given = [each for each in given if each not in cases.AGGREGATES]
+        groups |= {"FROM t GROUP BY id": "id", "FROM t WHERE id < 0": "0"}
+    for rest, key in groups.items():
+        all_agree(engines, engines.expressions(given, rest, key))
+
+
+def test_operators_and_windows(engines):
+    rest = "FROM t WINDOW w AS (PARTITION BY j ORDER BY id)"
+    found = engines.expressions(cases.EXPRESSIONS) | engines.expressions(cases.WINDOWS, rest)
+    all_agree(engines, found)
+
+
+@pytest.mark.slow
+def test_every_cast_and_every_form_of_query(engines):
+    all_agree(engines, engines.expressions(cases.CASTS) | engines.queries(cases.QUERIES))
+
+
+@pytest.mark.slow
+def test_spark_fails_where_duckdb_does(engines):
+    given = [*calls.scalar(engines.binds, 1, 0), *cases.CASTS]
+    assert engines.that_fail(given) == {}
+    assert engines.counts["errors"] > 30
+
+
+@seeded
+def test_generated_expressions_and_patterns(engines, seed):
+    generator, count = Generator(engines, seed), 120 if seed else 25
+    given = generator.expressions(count) + generator.matches(count)
+    none_differs(engines, engines.expressions(given), count)
+
+
+@seeded
+def test_generated_queries(engines, seed):
+    generator, count = Generator(engines, seed), 20 if seed else 4
+    given = [generator.query() for _ in range(count)]
+    none_differs(engines, engines.queries(given), count * 0.8)
+
+
+@pytest.mark.slow
+def test_every_letter_changes_its_case_alike(engines):
+    letters = "SELECT chr(n::INT) AS c FROM range(131072) r(n) WHERE n NOT BETWEEN 55296 AND 57343"
+    sql = f"SELECT c, upper(c), lower(c) FROM ({letters}) WHERE upper(c) <> c OR lower(c) <> c"
+    all_agree(engines, engines.queries([sql]))
