@@ -17,7 +17,7 @@ from lakana.erasure import reach, rewriting
 from lakana.erasure.reach import Reach
 from lakana.errors import Conflict, ValidationError
 from lakana.external import mirroring
-from lakana.history import events
+from lakana.history import events, fold
 from lakana.history.events import Event
 from lakana.lake.lake import ENVIRONMENTS
 from lakana.lake.state import State, Transaction
@@ -202,7 +202,9 @@ class _Erase:
 def _collect(scope: Scope, ids: set[str], *, is_own: bool) -> set[str]:
     """Returns the ids of the tables whose files had to stay."""
     call = Call(scope.with_every_right(), Keeping(older_than_hours=0), is_erasing=True)
-    collector, tally = orphans.Collector(call), Tally()
+    folders = [entries.folder_of(scope.environment, each) for each in ids]
+    collector = orphans.Collector(call, past=[*folders, fold.folder_of(scope.environment.log)])
+    tally = Tally()
     for entry in scope.state.all(TABLES):
         if entry.id in ids:
             collector.clear_table(Tally(entry))

@@ -27,7 +27,7 @@ _BATCH = 1000
 _TRIES = 5
 
 
-def commit_cutoff(call: Call, log: Log) -> int:
+def commit_cutoff(call: Call, log: Log, at_least: int = 0) -> int:
     """From this commit on, no write that began before the returned time can land unless held."""
     grace = timedelta(hours=call.keeping.older_than_hours)
     cutoff = clock.millis(clock.now() - grace) + 1
@@ -36,7 +36,8 @@ def commit_cutoff(call: Call, log: Log) -> int:
         # written before it from those written after.
         ahead = -cutoff % 1000 if not grace else -(cutoff % 1000)
         time.sleep(max(ahead, 0) / 1000)
-        cutoff += ahead
+        cutoff, at_least = cutoff + ahead, at_least + -at_least % 1000
+    cutoff = max(cutoff, at_least)
 
     def decide(transaction: Transaction) -> None:
         if cutoff > (transaction.state.get(CUTOFF) or 0):
@@ -50,11 +51,15 @@ def commit_cutoff(call: Call, log: Log) -> int:
 class Collector:
     """Making one commits the environment's cutoff and reads every environment's state."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, past: Iterable[str] = ()) -> None:
+        """The cutoff is `past` every file of those folders, even one by a clock that is ahead."""
         self._call, self._environment = call, call.scope.environment
         self._lake = self._environment.lake
         self._lake.require_writable()
-        self.cutoff = commit_cutoff(call, self._environment.log)
+        times = (
+            _time_of(file, folder) for folder in past for file in self._lake.store.list(folder)
+        )
+        self.cutoff = commit_cutoff(call, self._environment.log, max(times, default=0) + 1)
         self._census = Census(self._lake)
         self.held: set[str] = set()
         """The ids of tables that kept all their files, for a run or an unfinished clone."""
@@ -98,7 +103,7 @@ class Collector:
 
         folder, kept = fold.folder_of(log), _persisting(needed, lambda: None)
         files = (file for file in self._lake.store.list(folder) if file.location not in kept)
-        self._delete(tally, (file for file in files if self._is_old(file, folder, cutoff)))
+        self._delete(tally, (file for file in files if _time_of(file, folder) < cutoff))
 
     def _clear_tables(self, environment_folder: str, but: set[str], tally: Tally) -> None:
         root = f"{environment_folder}/tables/"
@@ -116,7 +121,7 @@ class Collector:
         foreseen = {self._environment.entry.id: tally.foreseen} if tally.foreseen else None
         table_id, needed = folder.rpartition("/")[2], None
         for file in files:
-            if file.location in tally.released or self._is_old(file, folder, self.cutoff):
+            if file.location in tally.released or _time_of(file, folder) < self.cutoff:
                 needed = needed or self._needed(table_id, foreseen)
                 inside = file.location.removeprefix(folder)
                 is_held = staging.stage_of(inside) in self._census.held_stages
@@ -132,11 +137,6 @@ class Collector:
             self.held.add(table_id)
         return replace(needed, metadata_since=None) if self._call.is_erasing else needed
 
-    @staticmethod
-    def _is_old(file: Listed, folder: str, cutoff: int) -> bool:
-        stage = staging.stage_of(file.location.removeprefix(folder))
-        return (staging.stage_time(stage) if stage else clock.millis(file.modified_at)) < cutoff
-
     def _delete(self, tally: Tally, files: Iterator[Listed]) -> None:
         while batch := list(itertools.islice(files, _BATCH)):
             self._call.safe_point()
@@ -145,6 +145,11 @@ class Collector:
                 self._call.has_advanced = True
             tally.files_deleted += len(batch)
             tally.bytes_deleted += sum(file.size for file in batch)
+
+
+def _time_of(file: Listed, folder: str) -> int:
+    stage = staging.stage_of(file.location.removeprefix(folder))
+    return staging.stage_time(stage) if stage else clock.millis(file.modified_at)
 
 
 def _persisting(read: Callable[[], T], look_again: Callable[[], None]) -> T:

@@ -2,11 +2,13 @@
 
 import itertools
 import random
+from datetime import timedelta
 
 import pyarrow as pa
 import pytest
 
 import lakana
+from lakana import clock
 from lakana.errors import Conflict, PermissionDenied
 from lakana.history.events import Event
 from lakana.runs import turns
@@ -262,3 +264,13 @@ def test_bad_input_changes_nothing(project, client, cli):
     with pytest.raises(Conflict, match=f"runs cancel {run.id}"):
         client.tables.erase(None, "s.t", WHERE)
     assert client.tables.get(None, "s.t").metadata_location == before
+
+
+def test_files_that_were_written_by_a_clock_that_is_ahead_are_erased_too(lake, client, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(clock, "now", lambda now=clock.now: now() + timedelta(minutes=5))
+        client.tables.append(None, "raw.t", pa.table({"who": ["stays", "goes for good"]}))
+    client.tables.erase(None, "raw.t", "who = 'goes for good'")
+    assert not traces(lake, "goes for good")
+    client.tables.append(None, "raw.t", pa.table({"who": ["comes"]}))
+    assert tuples(client.sql("FROM raw.t ORDER BY 1")) == [("comes",), ("stays",)]
