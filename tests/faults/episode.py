@@ -113,7 +113,7 @@ class _Episode:
         """With the faults over and the sources mended, one run must put everything right."""
         self._landing.settle()
         self._database.settle()
-        while move := self._moves.mend():
+        while move := self._moves.mend() or self._moves.erase(only_to_finish=True):
             self._soundly(move)
         tasks = self._soundly(self._moves.run_all())
         require(all(status == "succeeded" for status, _ in tasks.values()), "It failed.", tasks)

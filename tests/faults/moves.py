@@ -34,7 +34,7 @@ class Move:
 class Moves:
     def __init__(self, chance, oracle, backup, paused, live_runs):
         self._chance, self._oracle, self._backup = chance, oracle, Reader(backup)
-        self._paused, self._live_runs = paused, live_runs
+        self._paused, self._live_runs, self._erasing = paused, live_runs, None
         self._last_id, self._as_of = {EVENTS: 0, ORDERS: 0}, datetime(2026, 1, 3)
 
     def append_events(self, *, is_clean=False):
@@ -152,17 +152,18 @@ class Moves:
         length = 80 if table else 400
         return Move("maintenance", calls.maintain, (table, options), length, deletes=True)
 
-    def erase(self):
+    def erase(self, *, only_to_finish=False):
         oracle = self._oracle
-        unfinished = sorted(oracle.erased & {row[0] for row in oracle.rows(ORDERS)})
-        if len(oracle.rows(ORDERS)) <= 4:
-            return None
-        id = unfinished[0] if unfinished else self._chance.choice(oracle.rows(ORDERS))[0]
-        oracle.erased.add(id)
+        if not self._erasing:
+            if only_to_finish or len(oracle.rows(ORDERS)) <= 4:
+                return None
+            self._erasing = self._chance.choice(oracle.rows(ORDERS))[0]
+        oracle.erased.add(id := self._erasing)
 
         def judge(outcome):
             if outcome.error:
                 return
+            self._erasing = None if move.is_alone else self._erasing
             require(all(row[0] != id for row in oracle.rows(ORDERS)), "The erase left its row.")
             tables = oracle.reader.latest()
             own = [f"/tables/{tables[t].id}/" for t in shop.HOLDING_ORDERS if t in tables]
