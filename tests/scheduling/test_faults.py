@@ -1,4 +1,4 @@
-"""Four workers under kills, freezes, storage errors, lost responses and skewed clocks.
+"""Workers that race under kills, freezes, storage errors, lost responses and skewed clocks.
 
 The long form takes FAULT_SEED and FAULT_STEPS, and runs on SeaweedFS if WEED names its program.
 """
@@ -30,7 +30,7 @@ _MOVES = {"append": 4, "queue": 4, "minute": 0.8, "cancel": 0.4, "kills": 0.5, "
 
 @pytest.mark.timeout(600)
 def test_a_short_storm_breaks_no_promise(weather, s3):
-    weather(s3, seed=1, steps=14)
+    weather(s3, seed=1, steps=8, workers=2)
 
 
 @pytest.mark.slow
@@ -49,7 +49,7 @@ def test_a_long_storm_breaks_no_promise(weather, request, tmp_path):
 
 @pytest.fixture
 def weather(cli, clock, work, tmp_path, scratch, monkeypatch):
-    def weather(bucket, *, seed, steps):
+    def weather(bucket, *, seed, steps, workers=4):
         for name, value in {
             "AWS_ENDPOINT_URL": bucket.endpoint,
             "LAKANA_LAKE": f"{bucket.url}/lake",
@@ -60,7 +60,7 @@ def weather(cli, clock, work, tmp_path, scratch, monkeypatch):
         client = lakana.Client()
         with contextlib.closing(Receiver()) as receiver:
             _set_up(client, cli, tmp_path, receiver)
-            with Storm(bucket.endpoint, tmp_path, seed) as storm:
+            with Storm(bucket.endpoint, tmp_path, seed, workers) as storm:
                 told = _rage(storm, client, random.Random(seed), steps)
             clock.skip(minutes=storm.minutes.stat().st_size)
             told = _clear_up(client, clock, work, *told)

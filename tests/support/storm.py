@@ -31,7 +31,7 @@ _MOST_SKEW_SECONDS = 2
 
 
 class Storm(contextlib.ExitStack):
-    def __init__(self, endpoint, folder, seed, workers=4):
+    def __init__(self, endpoint, folder, seed, workers):
         super().__init__()
         self.counts = Counter()
         self.log, self.minutes = folder / "workers.log", folder / "minutes"
