@@ -64,6 +64,12 @@ def query(client, tables):
     return {table: tuples(client.sql(f"FROM {table}")) for table in tables}
 
 
+def history(client):
+    """The id of each run on record, and each task that is there more than once."""
+    twice = "SELECT run_id, asset FROM system.tasks GROUP BY ALL HAVING count(*) > 1"
+    return client.sql("SELECT run_id FROM system.runs")[0].to_pylist(), tuples(client.sql(twice))
+
+
 def verify(client):
     return [str(problem) for problem in client.lake.verify().problems]
 

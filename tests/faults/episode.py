@@ -119,6 +119,9 @@ class _Episode:
         require(all(status == "succeeded" for status, _ in tasks.values()), "It failed.", tasks)
         tables = (shop.EVENTS, shop.ORDERS, *shop.ASSETS)
         self.oracle.require_exact(self._soundly(Move("query", calls.query, (tables,), 0)))
+        runs, doubled = self._soundly(Move("history", calls.history, (), 0))
+        require(len(set(runs)) == len(runs) and not doubled, "History is doubled.", runs, doubled)
+        require(self.oracle.reader.runs <= set(runs), "History has lost a run.", runs)
         if self._chance.random() < 0.3:
             self._soundly(self._moves.copy())
         problems = self._soundly(Move("verify", calls.verify, (), 0))

@@ -107,6 +107,7 @@ class Moves:
         options = {"atomic": chance.random() < 0.25, "skip_unchanged": chance.random() < 0.2}
         if chance.random() < 0.1 and not {shop.FILES, shop.DAILY} & set(chosen):
             options["full_refresh"] = True
+            self._oracle.full_refreshes += "kept.appended" in chosen
         return self._run("run", chosen, options)
 
     def backfill(self):

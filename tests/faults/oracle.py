@@ -27,7 +27,7 @@ class Oracle:
         """The orders that an erase may have taken from some tables and not yet from others."""
         self._floors = {}
         """By table and part, the earliest states of its inputs that it can be made from."""
-        self._entries, self.judged = {}, 0
+        self._entries, self.judged, self.full_refreshes = {}, 0, 0
 
     def rows(self, table):
         return self.states[table][-1] if self.states[table] else []
@@ -93,7 +93,9 @@ class Oracle:
             require(same(rows, right), f"{name} is not right after a sound run.", rows, right)
         odd = [row for row in self.rows(shop.EVENTS) if row[3] == shop.ODD]
         aside = [row[:4] for row in self.rows(shop.SET_ASIDE)]
-        require(set(aside) == set(odd), "The quarantine table is not right.", aside, odd)
+        most = 1 + self.full_refreshes  # Each sets the rows aside again.
+        is_right = set(aside) == set(odd) and all(aside.count(row) <= most for row in odd)
+        require(is_right, "The quarantine table is not right.", aside, odd)
         for file in (file for file in self._landing.files if file.name):
             rows = [row for row in tables[shop.FILES] if row[0] == file.serial]
             right = [(*row, f"landing/{file.name}") for row in file.contents[-1]]

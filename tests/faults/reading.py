@@ -10,6 +10,7 @@ import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
 from lakana import storage
+from lakana.history.runs import RUNS
 from lakana.lake.lake import Lake
 from lakana.lake.state import Entry, State
 from lakana.tables.entries import TABLES
@@ -19,7 +20,7 @@ from tests.support.project import tuples
 class Reader:
     def __init__(self, root):
         self.root, self.state = root, State()
-        self._decoded = {}
+        self._decoded, self.runs = {}, set()
 
     def news(self):
         """The tables' entries after each commit since the last call, and whether it is the last."""
@@ -31,6 +32,7 @@ class Reader:
             entry = msgspec.json.decode(data, type=Entry)
             position = self.state.position + 1
             self.state = log.refresh() if entry.emptied else self.state.after(entry, position)
+            self.runs.update(run.id for run in self.state.all(RUNS))
             if entry.emptied or TABLES.name in entry.set:
                 states.append(self.state)
         for state in states:
