@@ -92,7 +92,9 @@ class Starter(Resource):
 
         try:
             if self._is_worker:
-                foreground.execute(scope, run, self._progress)
+                end = foreground.execute(scope, run, self._progress)
+                if end and (ended := runs.just_ended(scope.at(end), run.id, scope.state.position)):
+                    return ended
             else:
                 scope.environment.log.commit(lambda transaction: lifecycle.create(transaction, run))
         except KeyboardInterrupt:

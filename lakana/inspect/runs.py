@@ -1,14 +1,23 @@
 """Runs, tasks, check results and logs, read back from the system tables."""
 
 from collections import defaultdict
+from operator import itemgetter
+from typing import Any
 
+from msgspec import convert, json
 from msgspec.structs import asdict, replace
 
+import system_tables
 from lakana import names
+from lakana.access.scope import Scope
+from lakana.history.notifications import NOTIFICATIONS
+from lakana.lake.state import State
 from lakana.query.history import History, where
 from lakana.results.runs import CheckResult, LogLine, Notification, Outcome, Run, RunSummary, Task
 from lakana.sql import quoting
 from lakana.tables import entries
+
+_CHECK = itemgetter("table_name", "check_name")
 
 
 def summaries(history: History, limit: int, **equal: str | None) -> list[RunSummary]:
@@ -23,18 +32,53 @@ def summaries(history: History, limit: int, **equal: str | None) -> list[RunSumm
 def run(history: History, run_id: str) -> Run:
     (summary,) = summaries(history, 1, run_id=run_id)
     of_run = f"WHERE run_id = {quoting.text(run_id)}"
-    checks = defaultdict(list)
-    for result in check_results(history, None, run_id=run_id):
-        checks[names.key(result.table)].append(result)
     tasks = history.ask(
         "SELECT * REPLACE (coalesce(string_split(warnings, chr(10)), []) AS warnings) "
         f"FROM system.tasks {of_run} ORDER BY position",
         Task,
     )
-    notifications = f"FROM system.notifications {of_run} ORDER BY created_at"
+    sent = history.ask(f"FROM system.notifications {of_run} ORDER BY created_at", Notification)
+    return _whole(summary, tasks, check_results(history, None, run_id=run_id), sent)
+
+
+def just_ended(scope: Scope, run_id: str, began_at: int) -> Run | None:
+    """What `run` gives, with no query, if the log has all its rows since that position unfolded."""
+    state = scope.state
+    if not scope.caller.actor.holds_storage or state.folded_through > began_at:
+        return None
+
+    def rows(table: str) -> list[dict[str, Any]]:
+        nulls = dict.fromkeys(column.name for column in system_tables.definition(table).columns)
+        recent = (row.values for at, row in state.tail if at > began_at and row.table == table)
+        return [nulls | row for row in map(json.decode, recent) if row.get("run_id") == run_id]
+
+    if rows("notifications") or any(each.run_id == run_id for each in state.all(NOTIFICATIONS)):
+        return None
+    (summary,) = (
+        row | {"id": run_id, "environment": scope.environment.name} for row in rows("runs")
+    )
+    tasks: list[dict[str, Any]] = [
+        row | {"warnings": row["warnings"].split("\n") if row["warnings"] else []}
+        for row in sorted(rows("tasks"), key=itemgetter("position"))
+    ]
+    results = [
+        row | {"name": f"{table}/{check}", "table": table, "check": check, "kept": False}
+        for row in sorted(rows("check_results"), key=_CHECK)
+        for table, check in [_CHECK(row)]
+    ]
+    checks = _with_marks(state, convert(results, list[CheckResult]))
+    return _whole(convert(summary, RunSummary), convert(tasks, list[Task]), checks, [])
+
+
+def _whole(
+    summary: RunSummary, tasks: list[Task], results: list[CheckResult], sent: list[Notification]
+) -> Run:
+    checks = defaultdict(list)
+    for result in results:
+        checks[names.key(result.table)].append(result)
     return Run(
         **asdict(summary),
-        notifications=tuple(history.ask(notifications, Notification)),
+        notifications=tuple(sent),
         tasks=tuple(replace(task, checks=tuple(checks[names.key(task.asset)])) for task in tasks),
     )
 
@@ -53,13 +97,17 @@ def check_results(
         + ("" if limit is None else f"LIMIT {limit}"),
         CheckResult,
     )
-    return [replace(each, kept=True) if _keeps(history, each) else each for each in results]
+    return _with_marks(history.scope.state, results)
 
 
-def _keeps(history: History, result: CheckResult) -> bool:
+def _with_marks(state: State, results: list[CheckResult]) -> list[CheckResult]:
+    return [replace(each, kept=True) if _keeps(state, each) else each for each in results]
+
+
+def _keeps(state: State, result: CheckResult) -> bool:
     if result.on_failure != "keep" or result.outcome not in (Outcome.FAILED, Outcome.ERRORED):
         return False
-    entry = entries.lookup(history.scope.state, result.table)
+    entry = entries.lookup(state, result.table)
     return bool(entry and entry.kept and entry.kept.run_id == result.run_id)
 
 

@@ -20,7 +20,7 @@ from lakana.history import runs
 from lakana.history.deployments import Tampered
 from lakana.history.runs import LeaseLost, Step, TaskEntry
 from lakana.lake.log import Decision
-from lakana.lake.state import Transaction
+from lakana.lake.state import State, Transaction
 from lakana.results.runs import RunStatus, Task, TaskStatus
 from lakana.runs import auditing, failures, lifecycle, task_results
 from lakana.runs import task as performing
@@ -44,6 +44,8 @@ class Control:
     waits_for_retries: bool = True
     expects_successor: bool = True
     """Whether a run that is handed back has one more lease before it counts as abandoned."""
+    ended: Callable[[State], None] | None = None
+    """Given the log as it is once the run has ended, before its rows are folded."""
 
 
 class Executor:

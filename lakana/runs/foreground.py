@@ -13,7 +13,7 @@ from lakana.errors import Conflict, LakanaError
 from lakana.history import runs
 from lakana.history.notifications import NOTIFICATIONS
 from lakana.history.runs import LEASES, RUNS, Claim, Lease, LeaseLost, RunEntry
-from lakana.lake.state import Transaction
+from lakana.lake.state import State, Transaction
 from lakana.results.runs import RunStatus, Task
 from lakana.runs import lifecycle, presence, signals, turns
 from lakana.runs.executor import Control
@@ -22,13 +22,15 @@ _WAIT_SECONDS = 0.25
 _logger = logging.getLogger("lakana")
 
 
-def execute(scope: Scope, run: RunEntry, progress: Callable[[Task], None] | None) -> None:
+def execute(scope: Scope, run: RunEntry, progress: Callable[[Task], None] | None) -> State | None:
     """Create the run and be its worker, once its project has no other active run.
 
     Ctrl-C cancels it. SIGTERM hands it back, and then ends the process as it would have.
+    Returns the log as it was at the run's end, if that came here.
     """
     log, seconds = scope.environment.log, scope.settings.run__lease_seconds
-    control = Control(progress, expects_successor=False)
+    ends: list[State] = []
+    control = Control(progress, expects_successor=False, ended=ends.append)
     with signals.setting(control.hand_back, signals.ENDING) as received, ExitStack() as present:
 
         def show(claim: Claim) -> None:
@@ -69,6 +71,7 @@ def execute(scope: Scope, run: RunEntry, progress: Callable[[Task], None] | None
             signal.raise_signal(received[0])
     if any(entry.run_id == run.id for entry in log.state.all(NOTIFICATIONS)):
         _logger.info("A worker will send its notification, such as `lakana worker --once`.")
+    return next(iter(ends), None)
 
 
 def _wait_for_turn(scope: Scope, waiting: Claim, stop: threading.Event) -> Claim | None:

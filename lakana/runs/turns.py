@@ -48,6 +48,8 @@ def execute(scope: Scope, claim: Claim, control: Control) -> RunStatus | None:
             return _fail(scope, claim, str(error))
         with execution.engine as engine:
             status = Executor(execution, _parallelism(scope), control).execute()
+            if status and control.ended:
+                control.ended(environment.log.state)
             if status:
                 fold.try_fold(environment.lake, environment.log, scope.settings, engine)
         if status and not control.hand_back.is_set():

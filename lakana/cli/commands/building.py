@@ -54,7 +54,7 @@ def build(
 
     This is `lakana deploy --working-tree` and `lakana run` in one step, for trying an edit.
     """
-    call.open_databases(4)
+    call.open_databases(3)
     request = dict(call.params)
     deployed = call.client.projects.deploy(
         call.environment,
@@ -91,7 +91,7 @@ def run(
 
     Each table is written, checked and only then published. The exit status is 1 if a task fails.
     """
-    call.open_databases(3)
+    call.open_databases(2)
     _start(call, **call.params)
 
 
