@@ -29,7 +29,8 @@ class Cluster:
         return [each for server in self.servers for each in (server, *server.children(True))]
 
     def executors(self):
-        return [child for worker in self.servers[1:3] for child in worker.children()]
+        children = (child for worker in self.servers[1:3] for child in worker.children())
+        return [child for child in children if child.name() == "java"]
 
 
 @contextlib.contextmanager
@@ -47,7 +48,7 @@ def running(folder, s3_endpoint):
         "SPARK_LOCAL_IP": "127.0.0.1",
         "SPARK_LOCAL_DIRS": str(folder),
         "SPARK_SCALA_VERSION": "2.13",
-        "SPARK_DAEMON_MEMORY": "256m",
+        "SPARK_DAEMON_MEMORY": "700m",
         "SPARK_DAEMON_JAVA_OPTS": f"{CHEAP_JVM} -Dspark.master.rest.enabled=false "
         "-Dspark.ui.killEnabled=false",
         **CREDENTIALS,

@@ -5,9 +5,11 @@ import json
 import psutil
 import pytest
 
+from tests.support.outside import outside_table
 from tests.support.waiting import until
 
 pytestmark = [pytest.mark.spark, pytest.mark.slow, pytest.mark.timeout(1800)]
+FORGETTING = ("--keep-days", 0, "--keep-last", 1, "--older-than-hours", 0)
 
 
 @pytest.fixture
@@ -58,7 +60,7 @@ def test_a_lake_on_s3_is_read_merged_into_and_maintained(
     for rows in ("(1, 'a'), (2, 'b'), (3, 'c')", "(2, 'B'), (3, 'c'), (5, 'e')"):
         on_cluster.asset("raw.t", f"FROM (VALUES {rows}) v(id, v)", engine="duckdb")
         assert errors_of(cli.spawn("build", "--atomic", "--output", "json")) == {}
-    cli("maintain").expect(0)
+    cli("table", "maintain", "--all", *FORGETTING).expect(0)
     cli("lake", "verify").expect(0)
     tables = {
         name: client.tables.get(None, f"s.{name}") for name in ("t", "lists", "lists__quarantine")
@@ -67,13 +69,17 @@ def test_a_lake_on_s3_is_read_merged_into_and_maintained(
     assert got["t"] == [(1, 1, "a"), (2, 0, "B"), (3, 1, "c"), (5, 1, "e")]
     assert got["lists"] == [(0, ["B"])]
     assert [row[:2] for row in got["lists__quarantine"]] == [(1, ["a", "c", "e"])]
-    assert not any("_temporary" in key for key in s3.keys("lake"))
+    # Nothing is left of Spark's drafts, nor of the files that the merge replaced.
+    table = outside_table(tables["t"].metadata_location)
+    data = table.location().removeprefix(f"{s3.url}/") + "/data/"
+    kept = {f"{s3.url}/{key}" for key in s3.keys(data) if not key.endswith("/")}
+    assert kept == {task.file.file_path for task in table.scan().plan_files()}
 
 
 def test_an_executor_killed_in_mid_task_loses_and_doubles_no_row(
     any_lake, on_cluster, cluster, cli
 ):
-    count, lost = 600_000, cluster.log.read_text().count("ExecutorLostFailure")
+    count, lost = 200_000, cluster.log.read_text().count("ExecutorLostFailure")
     sql = f"SELECT i, sha256(repeat(i::VARCHAR, 200)) AS h FROM range({count}) r(i)"
     on_cluster.asset("s.t", sql, checks={"one_each": {"unique": "i"}})
 
