@@ -35,10 +35,10 @@ test-peers: install sql-tools
 	$(BIN)/pytest -m peers $(ARGS)
 
 test-spark: spark
-	$(BIN)/pytest -m "spark and not slow" $(ARGS)
+	$(BIN)/pytest -m "spark and not slow" tests/builders/spark $(ARGS)
 
 test-spark-long: spark .venv/spark/.installed
-	$(BIN)/pytest -m "spark and slow" $(ARGS)
+	$(BIN)/pytest -m "spark and slow" tests/builders/spark $(ARGS)
 
 spark: install
 	$(INSTALL) $(LOCKED) --requirements pyproject.toml --extra spark

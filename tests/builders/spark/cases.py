@@ -46,6 +46,11 @@ EXPRESSIONS += [
     for kind in ("DATE", "TIMESTAMPTZ")
 ]
 EXPRESSIONS += [f"{name}(t - INTERVAL 500 MICROSECOND)" for name in ("epoch_ms", "millisecond")]
+EXPRESSIONS += [
+    "greatest(p, {'a': k, 'b c': c})",
+    "least(l, [k], NULL)",
+    "least(t - z, to_days(k))",
+]
 EXPRESSIONS += ["(k || 'e3')::DOUBLE", "(k || 'e999')::FLOAT", "(m || 'E+2')::DECIMAL(18,0)"]
 _PLAIN = {name: kind for name, (kind, _) in COLUMNS.items() if name not in "jkscoluqgpeh"}
 _TARGETS = dict.fromkeys([*_PLAIN.values(), "HUGEINT", "DECIMAL(6,2)"])

@@ -106,7 +106,8 @@ def _extreme(is_greatest: bool, result: Kind, items: Value) -> str:
 
 def _one_of(is_greatest: bool, result: Kind, *given: Value) -> str:
     if result.parts or result.family == "interval":
-        raise Refused(f"on {result.name}")
+        order = Order(Value("", result), is_greatest)
+        return f"get({comparing.sorted_by(f'array({slots(len(given))})', [order])}, 0)"
     return f"{'greatest' if is_greatest else 'least'}({slots(len(given))}, NULL)"
 
 
