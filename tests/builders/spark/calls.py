@@ -72,12 +72,13 @@ _GIVEN = {
     "string_agg group_concat listagg": {1: ["', '"]},
     "arg_min argmin min_by arg_max argmax max_by arg_min_null arg_max_null": {1: ["id", "[k, id]"]},
     "covar_pop covar_samp corr": {0: ["k", "m"], 1: ["j", "m"]},
+    "median": {0: ["m", "k", "x"]},
     "quantile_cont": {0: ["k", "f"], 1: ["0", "0.3", "1"]},
     "quantile quantile_disc": {
         0: ["k", "x", "c", "d"],
         1: ["0", "0.3", "0.5", "0.7", "1"],
     },
-    "range generate_series": {2: ["INTERVAL 400000 DAY", "INTERVAL '-999999 days 1 hour'", "j"]},
+    "range generate_series": {2: ["INTERVAL 400000 DAY", "INTERVAL '-999999 days -1 hour'", "j"]},
     "concat": {0: ["s", "l"], 1: ["c", "l", "m"], 2: ["l", "d"], 3: ["l", "b"]},
 }
 _GIVEN = {name: places for names, places in _GIVEN.items() for name in names.split()}

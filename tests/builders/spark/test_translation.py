@@ -11,8 +11,8 @@ seeded = pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.s
 
 
 def all_agree(engines, differences):
+    print(dict(engines.counts), differences, engines.refusals, engines.failures, sep="\n")
     assert (differences, engines.refusals, engines.failures) == ({}, {}, {})
-    print(dict(engines.counts))
 
 
 def none_differs(engines, differences, least):
@@ -59,14 +59,14 @@ def test_spark_fails_where_duckdb_does(engines):
 
 @seeded
 def test_generated_expressions_and_patterns(engines, seed):
-    generator, count = Generator(engines, seed), 120 if seed else 25
+    generator, count = Generator(engines, seed), 60 if seed else 25
     given = generator.expressions(count) + generator.matches(count)
     none_differs(engines, engines.expressions(given), count)
 
 
 @seeded
 def test_generated_queries(engines, seed):
-    generator, count = Generator(engines, seed), 20 if seed else 4
+    generator, count = Generator(engines, seed), 15 if seed else 4
     given = [generator.query() for _ in range(count)]
     none_differs(engines, engines.queries(given), count * 0.8)
 

@@ -114,7 +114,11 @@ RULES: Rules = {
     **{f"{name}(int)": f"{name}({{d}}{{0}}){{w}}" for name in ("bit_and", "bit_or", "bit_xor")},
     **{
         f"{name}(double)": f"{name}({{d}}{{0}}){{w}}"
-        for name in ["stddev", "stddev_samp", "stddev_pop", "variance", "var_samp", "var_pop"]
+        for name in ("stddev", "stddev_samp", "variance", "var_samp")
+    },
+    **{
+        f"{name}(double)": f"if(count({{d}}{{0}}){{w}} = 1, 0, {name}({{d}}{{0}}){{w}})"
+        for name in ("stddev_pop", "var_pop")
     },
     **{f"{name}(double, double)": _of_pairs(name) for name in ("covar_pop", "covar_samp")},
     "corr(double, double)": f"if({_SPREAD} = 0, {NAN}, {_of_pairs('covar_pop')} / ({_SPREAD}))",

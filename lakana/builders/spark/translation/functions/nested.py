@@ -136,6 +136,8 @@ def _numbers(has_end: bool, result: Kind, *given: Value) -> str:
 
 
 def _moments(has_end: bool, result: Kind, start: Value, stop: Value, step: Value) -> str:
+    if step.known("day({0}) * (epoch({0}) - day({0}) * 86400) < 0"):
+        raise Refused("with a step of mixed signs")
     bounds = times.micros("{0}"), times.micros("{1}"), f"{times.length(step)}L"
     counts = _numbers(has_end, result, start, stop, step).format(*bounds)
     return f"transform({counts}, e -> timestamp_micros(e))"
@@ -178,6 +180,7 @@ RULES: Rules = {
     "len length array_length(list)": "size({0})",
     "||(list, any)": lambda r, *lists: f"concat({', '.join(casts.cast(p, r).sql for p in lists)})",
     "list_concat list_cat array_concat array_cat(any*)": _joined,
+    "concat(list)": _joined,
     "concat(list, any*)": _joined,
     "contains list_has array_has(list, any)": _contains,
     "list_indexof array_indexof(list, any)": _position,
