@@ -73,6 +73,9 @@ def test_generated_queries(engines, seed):
 
 @pytest.mark.slow
 def test_every_letter_changes_its_case_alike(engines):
-    letters = "SELECT chr(n::INT) AS c FROM range(131072) r(n) WHERE n NOT BETWEEN 55296 AND 57343"
-    sql = f"SELECT c, upper(c), lower(c) FROM ({letters}) WHERE upper(c) <> c OR lower(c) <> c"
+    letters = "SELECT chr(if(n < 55296, n, n + 2048)::INT) AS c FROM range(129024) r(n)"
+    # But for those that have had a case only since Unicode 16, which DuckDB does not know.
+    newer = "[\u019b\u0264\u1c89\u1c8a\ua7cb-\ua7dc\U00010d50-\U00010d85\U00016ea0-\U00016ed3]"
+    changed = f"(upper(c) <> c OR lower(c) <> c) AND c !~ '{newer}'"
+    sql = f"SELECT c, upper(c), lower(c) FROM ({letters}) WHERE {changed}"
     all_agree(engines, engines.queries([sql]))
