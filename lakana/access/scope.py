@@ -11,14 +11,14 @@ from lakana.access.rights import Rights
 from lakana.errors import NotFound
 from lakana.lake.lake import Environment
 from lakana.lake.state import State
+from lakana.records import Record
 from lakana.results.access import Action
 from lakana.settings import Settings
 from lakana.tables import entries
 from lakana.tables.entries import TABLES, TableEntry
 
 
-@dataclass(frozen=True)
-class Checkout:
+class Checkout(Record, frozen=True):
     """A project's folder on this machine, from which its relative sources are read."""
 
     repository: str

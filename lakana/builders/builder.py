@@ -16,6 +16,7 @@ from lakana.project.document import Node
 from lakana.project.manifest import Asset, Check, Manifest
 from lakana.project.problems import Problem, Report
 from lakana.query.reader import Reader
+from lakana.records import Record
 from lakana.tables.entries import ArtifactVersion
 from lakana.tables.grid import Window
 from lakana.write.batch import Batch, Since, WriteSpec
@@ -45,8 +46,7 @@ class Output(Flag):
     FILES = auto()
 
 
-@dataclass(frozen=True)
-class AssetFile:
+class AssetFile(Record, frozen=True):
     """An asset's file, and what the compiler lends a builder for reading it."""
 
     data: bytes
@@ -65,8 +65,7 @@ class AssetFile:
         }
 
 
-@dataclass(frozen=True)
-class Definition:
+class Definition(Record, frozen=True):
     """What a builder found in a file."""
 
     front: Node | None

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 
 from lakana import storage
-from lakana.checks import anomalies, declared, measurements, verdicts
+from lakana.checks import declared, measurements, verdicts
 from lakana.checks.verdicts import CheckEvaluation, Sifted
 from lakana.engines import failures
 from lakana.engines import plan as plans
@@ -75,6 +75,8 @@ class Evaluator:
                 replace(found, note="quarantined") if sifted.failing and sifted.set_aside else found
             )
         if check.anomaly:
+            from lakana.checks import anomalies
+
             return anomalies.judge(
                 self.reader.scope, self.session, check, reading, self.only_checks
             )

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,12 +16,12 @@ from lakana.access.scope import Checkout, Scope
 from lakana.errors import LakanaError, PermissionDenied, ValidationError
 from lakana.lake.lake import DEFAULT_ENVIRONMENT, Lake
 from lakana.project import locate
+from lakana.records import Record
 from lakana.storage import reserve
 from lakana.storage.scratch import Scratch
 
 
-@dataclass(frozen=True)
-class Operation:
+class Operation(Record, frozen=True):
     method: str
     path: str
     function: Callable[..., Any]

@@ -9,7 +9,6 @@ import threading
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,6 +23,7 @@ from lakana.history.system import FOLDED, Folded
 from lakana.lake.lake import Lake
 from lakana.lake.log import Log
 from lakana.lake.state import Keyspace, State, Transaction
+from lakana.records import Record
 from lakana.settings import Settings
 from lakana.storage import patience
 from lakana.tables import change, manifests, metadata, staging
@@ -47,8 +47,7 @@ _ALWAYS_MERGED_ROWS, _NEVER_MERGED_BYTES = 2000, 64 * 2**20
 _folding = threading.Lock()
 
 
-@dataclass(frozen=True)
-class _Staged:
+class _Staged(Record, frozen=True):
     name: str
     folded: Folded
     files: dict[str, bytes | Path]

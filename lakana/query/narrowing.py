@@ -6,10 +6,10 @@ also applied to each row, and the copy is then the same whichever files were ski
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from lakana import names
 from lakana.access.records import PolicyEntry
+from lakana.records import Record
 from lakana.sql import columns, quoting
 from lakana.sql.query import Comparison, Query
 from lakana.tables import pruning
@@ -18,8 +18,7 @@ from lakana.tables.scan import Scan
 _MAY_RAISE = re.compile(r"\b(error|assert_true)\b", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Need:
+class Need(Record, frozen=True):
     columns: frozenset[str] | None = None
     """Keys, or None for all."""
     condition: str | None = None

@@ -15,6 +15,7 @@ from lakana.errors import Conflict, NotFound, PermissionDenied, QueryFailed, Val
 from lakana.external import sources
 from lakana.history.system import short_name
 from lakana.query import narrowing, policies, system
+from lakana.records import Record
 from lakana.results.access import Action
 from lakana.results.tables import TableKind
 from lakana.sql import binding, constants, quoting
@@ -123,8 +124,7 @@ class Reader:
         return TableVersion(entry, scan.scan_of(entry.name, table, snapshot))
 
 
-@dataclass(frozen=True)
-class _Governed:
+class _Governed(Record, frozen=True):
     """A table under a policy, before the caller's share of it is copied."""
 
     name: str

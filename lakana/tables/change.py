@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from lakana import clock, storage
+from lakana.records import Record
 from lakana.tables import layout, manifests, metadata, summaries
 from lakana.tables.manifests import Content, DataFile, ManifestFile
 from lakana.tables.metadata import STATE, UNIFORM, Metadata, PartitionSpec, Ref, Snapshot, SortOrder
@@ -59,8 +60,7 @@ class Change:
         return self.is_exact and schema.fields == self.schema.fields
 
 
-@dataclass(frozen=True)
-class Revision:
+class Revision(Record, frozen=True):
     """New metadata, and the files that must be written before anything points to it."""
 
     location: str

@@ -2,19 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import pairwise
 
 from msgspec.structs import replace
 
+from lakana.records import Record
 from lakana.tables.extra_files import ChangedRows, changed_rows
 from lakana.tables.manifests import DataFile
 from lakana.tables.metadata import ERASED, Metadata, Snapshot
 from lakana.tables.scan import Scan, scan_of
 
 
-@dataclass(frozen=True)
-class FileChanges:
+class FileChanges(Record, frozen=True):
     """The later rows are the earlier ones plus `added` less `removed`, as multisets.
 
     A row that only moved to another file is in both. Either may have files of the snapshots
@@ -28,8 +27,7 @@ class FileChanges:
         return bool(self.added.files or self.removed.files)
 
 
-@dataclass(frozen=True)
-class Unknown:
+class Unknown(Record, frozen=True):
     """The files do not show what changed. `reason` is a clause that names the table."""
 
     reason: str

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from enum import StrEnum
 from zoneinfo import ZoneInfo
 
-from lakana.records import Stored
+from lakana.records import Record, Stored
 
 _HOUR = timedelta(hours=1)
 _HOUR_ZERO = datetime(2026, 1, 1)
@@ -21,8 +20,7 @@ class Every(StrEnum):
     YEAR = "year"
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(Record, frozen=True):
     """One window, or several in a row. The end is never included."""
 
     start: datetime

@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from lakana.engines import writing
 from lakana.engines.duck import Session
 from lakana.engines.plan import Plan
+from lakana.records import Record
 from lakana.results.tables import Column
 from lakana.sql import quoting
 from lakana.sql.query import Comparison, Query
@@ -62,8 +63,7 @@ class WriteSpec:
         return evolution.evolve(old, table.last_column_id, incoming, policy, self.docs)
 
 
-@dataclass(frozen=True)
-class Since:
+class Since(Record, frozen=True):
     """Where an increment begins: the rows whose `column` is `operator` to `value`."""
 
     column: str

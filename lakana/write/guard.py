@@ -23,6 +23,7 @@ from lakana.history.deployments import Deployment, load_version
 from lakana.history.runs import RunEntry
 from lakana.lake.state import Transaction
 from lakana.query.reader import Reader
+from lakana.records import Record
 from lakana.results.runs import Outcome, RollbackOutcome, RunStatus, Trigger
 from lakana.tables import entries
 from lakana.tables.entries import Mark, TableEntry, TableVersion
@@ -33,8 +34,7 @@ from lakana.write.updates import MetadataUpdate, RowsUpdate, TableUpdate
 _CHECKS_SHOWN = 3
 
 
-@dataclass(frozen=True)
-class Audit:
+class Audit(Record, frozen=True):
     """What one project's checks found in one table."""
 
     run: RunEntry

@@ -12,6 +12,7 @@ from lakana import names, storage
 from lakana.access.scope import Scope
 from lakana.errors import Conflict, LakanaError
 from lakana.lake.lake import Environment
+from lakana.records import Record
 from lakana.results.access import Action
 from lakana.results.runs import RefreshMode
 from lakana.results.tables import TableKind
@@ -97,8 +98,7 @@ class OnConflict(Enum):
 Files = dict[str, bytes]
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Record, frozen=True):
     """Where an update stands in a build of many steps, which may take several commits."""
 
     subject: str
@@ -113,8 +113,7 @@ class Part:
     """The subject of the next step, and what it raised. It ends the attempt after the publish."""
 
 
-@dataclass(frozen=True)
-class Refresh:
+class Refresh(Record, frozen=True):
     """How a table with `refresh: auto` was built."""
 
     mode: RefreshMode

@@ -1,13 +1,13 @@
 """The versions of a history, in DuckDB: which of them new rows end, open or correct."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
 from lakana import names
 from lakana.engines.duck import Session
 from lakana.engines.plan import Plan
 from lakana.errors import Conflict
+from lakana.records import Record
 from lakana.sql import quoting
 from lakana.tables import schema
 from lakana.tables.scan import FILE_COLUMN, Scan
@@ -19,8 +19,7 @@ VALID_FROM, VALID_TO = "valid_from", "valid_to"
 _FILE, _IS_GIVEN = quoting.identifier(FILE_COLUMN), '"lakana.given"'
 
 
-@dataclass(frozen=True)
-class Versioning:
+class Versioning(Record, frozen=True):
     """How the rows of a table that has `VALID_FROM` and `VALID_TO` become its versions."""
 
     columns: Schema

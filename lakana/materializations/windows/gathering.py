@@ -17,6 +17,7 @@ from lakana.errors import LakanaError
 from lakana.materializations.materialization import Build
 from lakana.materializations.windows import rows, slices, zones
 from lakana.materializations.windows.settings import WindowSettings
+from lakana.records import Record
 from lakana.sql import quoting
 
 _QUICK_SECONDS = 0.5
@@ -24,8 +25,7 @@ _QUICK_SECONDS = 0.5
 _MOST_AT_ONCE = 8
 
 
-@dataclass(frozen=True)
-class _Saved:
+class _Saved(Record, frozen=True):
     numbers: range
     path: str
     is_quick: bool

@@ -1,7 +1,7 @@
 """Watched inputs: the windows in which their rows were added, changed or removed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from lakana import names
@@ -11,6 +11,7 @@ from lakana.errors import ValidationError
 from lakana.materializations.windows.settings import WindowSettings, time_column
 from lakana.project.manifest import Asset, Manifest, Materialize
 from lakana.query.reader import Reader, reached
+from lakana.records import Record
 from lakana.results.tables import TableKind
 from lakana.sql import quoting
 from lakana.tables import changelog, metadata, windows
@@ -26,8 +27,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _QUARTER_HOUR, _DAY = timedelta(minutes=15), timedelta(days=1)
 
 
-@dataclass(frozen=True)
-class Watched:
+class Watched(Record, frozen=True):
     version: TableVersion
     column: Field
     record: WindowRecord | None
