@@ -13,6 +13,7 @@ from lakana.records import Record
 
 _DECIDE_THE_LAKE = ("lake", "environments")
 """Other misspelt keys can wait for a deploy. These would send a command to the wrong lake."""
+_LOOKS_LIKE_ONE = "requirements"
 
 
 class Header(Record, frozen=True):
@@ -50,7 +51,9 @@ def _header_fields(root: Path, environment: str, report: Report) -> dict[str, st
     for key, entry in values.entries(config).items():
         if key in ("repo", "lake") and entry.value is not None:
             found[key] = (repository if key == "repo" else values.name)(entry)
-        elif key not in _DECIDE_THE_LAKE and (hint := names.suggestion(key, _DECIDE_THE_LAKE)):
+        elif key in (*_DECIDE_THE_LAKE, _LOOKS_LIKE_ONE):
+            continue
+        elif hint := names.suggestion(key, _DECIDE_THE_LAKE):
             raise Fault(entry.line, f"{key!r} is not a key of {CONFIG}.{hint} Correct it.")
     return found
 

@@ -68,6 +68,6 @@ def test_deleting_and_maintaining_make_room_on_a_full_disk(on_small_disk):
 def test_a_full_temporary_folder_is_not_taken_for_lack_of_memory(on_small_disk, lake):
     done = on_small_disk("""
         export TMPDIR="$PWD/disk" LAKANA_QUERY_LIMITS__MEMORY=64MB
-        lakana sql "SELECT md5(range::TEXT) AS h FROM range(5000000) ORDER BY h"
+        lakana sql "SELECT md5(range::TEXT) AS h FROM range(5000000) ORDER BY h" --format csv
     """)
     assert "has no room for what the query spills" in " ".join(done.stdout.split())
