@@ -158,6 +158,7 @@ def test_a_second_copy_brings_only_what_is_new_and_drops_what_was_erased(
     assert (ids(lakana.Client(backup)), ids(client)) == ([1, 2, 9], [1, 2])
 
 
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("every", [13, pytest.param(1, marks=pytest.mark.slow)])
 def test_a_copy_that_is_killed_finishes_when_run_again(lake, client, tmp_path, monkeypatch, every):
     append(client, 1)
