@@ -8,15 +8,16 @@ from lakana.sql.tokens import fold
 from lakana.sql.tree import Node
 
 
-def walk(root: Any, *, into_subqueries: bool = False) -> Iterator[Node]:
-    stack = [root]
+def walk(root: Any, *, into_subqueries: bool = False, without: str = "") -> Iterator[Node]:
+    """What stands under the key `without` is left out."""
+    stack, left_out = [root], (without,) if into_subqueries else (without, "subquery")
     while stack:
         node = stack.pop()
         if type(node) is list:
             stack += reversed(node)
         elif type(node) is dict:
             yield node
-            stack += (v for k, v in reversed(node.items()) if into_subqueries or k != "subquery")
+            stack += (v for k, v in reversed(node.items()) if k not in left_out)
 
 
 def with_lambda_names(root: Any) -> Iterator[tuple[Node, frozenset[str]]]:

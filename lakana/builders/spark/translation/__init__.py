@@ -6,7 +6,7 @@ that DuckDB would add is written out, so Spark's rules of typing play no part.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lakana import names
 from lakana.builders.spark.names import quoted
@@ -17,6 +17,7 @@ from lakana.builders.spark.translation.values import Value
 from lakana.sql.query import Query
 from lakana.sql.tokens import Tokens
 from lakana.sql.tree import Node, tree
+from lakana.sql.walking import walk
 
 __all__ = ["Columns", "Untranslatable", "View", "translate", "vet"]
 
@@ -37,7 +38,7 @@ def vet(query: Query) -> None:
         raise Untranslatable("Reading a file, as opposed to a table,")
     tokens = Tokens(query.text, query.first_line)
     with _explained(tokens):
-        for node in _nodes(tree(tokens)):
+        for node in walk(tree(tokens), into_subqueries=True, without="at_clause"):
             with placed(node):
                 if "function_name" in node:
                     is_known = expressions.is_known(expressions.name_and_arguments(node)[0])
@@ -80,16 +81,6 @@ def _rows(table: str, view: View) -> Rows:
         else:
             listed.append(f"CAST({value} AS {value.kind.spark()})")
     return Rows(f"SELECT {', '.join(listed) or 1} FROM {view.name}", columns)
-
-
-def _nodes(root: Node) -> Iterator[Node]:
-    pending: list[Any] = [root]
-    while pending:
-        if isinstance(node := pending.pop(), dict):
-            yield node
-            pending += reversed([part for key, part in node.items() if key != "at_clause"])
-        elif isinstance(node, list):
-            pending += reversed(node)
 
 
 def _offset(node: Node, tokens: Tokens) -> int:
