@@ -3,6 +3,7 @@
 A block whose first line is a comment with the path of a project's file is saved as that file.
 """
 
+import json
 import os
 import re
 import subprocess
@@ -14,7 +15,9 @@ import pytest
 from tests import generated_docs
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [ROOT / "README.md", *MANUAL, *sorted((ROOT / "examples").glob("*/README.md"))]
+TESTED_APART = [ROOT / "examples/scoring/README.md"]  # It runs in a copy of its own folder.
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 FILE = re.compile(r"(?:#|--) ((?:assets|checks|macros|unit_tests)/\S+|lakana\.yaml)\n")
 SET_UP = re.compile(
@@ -25,6 +28,20 @@ GIT_USER = {
     for role in ("AUTHOR", "COMMITTER")
     for part, value in {"NAME": "Example", "EMAIL": "example@example.com"}.items()
 }
+
+
+def name(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```$", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+
+
+def anchors(page):
+    """The fragments that GitHub gives the page's headings."""
+    headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def script(page):
@@ -44,7 +61,7 @@ def script(page):
 @pytest.mark.docs
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if script(page)], ids=lambda page: page.name
+    "page", [page for page in PAGES if script(page) and page not in TESTED_APART], ids=name
 )
 def test_a_pages_commands_run(page, tmp_path, request):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
@@ -63,15 +80,26 @@ def test_a_pages_commands_run(page, tmp_path, request):
     assert not re.search("Usage: lakana|fault in Lakana|command not found", said), said[-3000:]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = []
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{name(page)}: {path}#{anchor}")
+    assert broken == []
 
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    assert [name(page) for page in MANUAL if f"({name(page)})" not in readme] == []
+
+
+@pytest.mark.parametrize("of", ["project", "asset"])
+def test_the_reference_has_every_key_of_a_projects_files(cli, of):
+    page = (ROOT / "docs/reference/project-files.md").read_text()
+    keys = json.loads(cli("schema", of).stdout)["properties"]
+    assert [key for key in keys if f"`{key}`" not in page] == []
 
 
 def test_the_reference_pages_are_current():
