@@ -3,8 +3,9 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import datetime
+
+from msgspec import Struct, field
 
 from lakana import clock, names, storage
 from lakana.access import refusals
@@ -18,6 +19,7 @@ from lakana.history.runs import Claim, RunEntry, Step, TaskEntry
 from lakana.lake.state import Transaction
 from lakana.project.manifest import Asset, Check, Manifest
 from lakana.query.reader import Reader, Reading
+from lakana.records import Record
 from lakana.tables.entries import Mark, TableEntry, TableVersion
 from lakana.tables.staging import Pin
 from lakana.write.updates import TableUpdate
@@ -31,26 +33,23 @@ class WorthRetrying(LakanaError):
         self.quotes_data = quotes_data
 
 
-@dataclass(frozen=True)
-class Built:
+class Built(Record, frozen=True):
     """What a task staged, before its checks."""
 
     update: TableUpdate
     quarantine: TableUpdate | None = None
-    sifted: dict[str, Sifted] = field(default_factory=dict)
+    sifted: dict[str, Sifted] = {}
     warnings: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Pace:
+class Pace(Record, frozen=True):
     """When a build of many steps stops to publish those that it has."""
 
     seconds: float = 1
     steps: int | None = None
 
 
-@dataclass(frozen=True)
-class Execution:
+class Execution(Record, frozen=True):
     """One worker's turn at a run, shared by its attempts."""
 
     scope: Scope
@@ -59,11 +58,11 @@ class Execution:
     engine: Engine
     assets: dict[str, Asset]
     checks: dict[str, list[Check]]
-    versions: dict[str, TableVersion] = field(default_factory=dict)
+    versions: dict[str, TableVersion] = {}
     """The staged tables of an atomic run, and the tables of outside catalogs as first read."""
-    pins: dict[str, Pin] = field(default_factory=dict)
+    pins: dict[str, Pin] = {}
     """What source checks saw."""
-    unchecked: dict[int, Built] = field(default_factory=dict)
+    unchecked: dict[int, Built] = {}
     """Builds whose checks met a storage fault. The next attempt repeats only the checks."""
 
     @property
@@ -90,8 +89,7 @@ class Execution:
         return scope.at(environment.log.state)
 
 
-@dataclass
-class Attempt:
+class Attempt(Struct):
     """One try at a task."""
 
     execution: Execution
@@ -101,23 +99,23 @@ class Attempt:
     session: Session
     scope: Scope
     started_at: datetime = field(default_factory=clock.now)
-    lines: list[tuple[datetime, str]] = field(default_factory=list)
+    lines: list[tuple[datetime, str]] = []
     lines_recorded: int = 0
     """How many earlier lines were committed while the attempt ran, and have left `lines`."""
-    reads: list[TableEntry] = field(default_factory=list)
+    reads: list[TableEntry] = []
     reads_undeclared: bool = False
     """A Python asset read through its client, so its inputs do not decide its rows."""
     shown: Callable[[str], str] = str
     """A line as the log may have it: without the secrets that the asset was given."""
-    refusals: list[PermissionDenied] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    refusals: list[PermissionDenied] = []
+    warnings: list[str] = []
     subject: str | None = None
     """Which of its steps it is at, for the message if it fails there."""
     pace: Pace = Pace()
     steps_published: int = 0
     so_far: TaskEntry = field(default_factory=TaskEntry)
     """The task as the last part that it published left it."""
-    sifted: dict[str, Sifted] = field(default_factory=dict)
+    sifted: dict[str, Sifted] = {}
     """What quarantine checks found in those parts."""
     build_reason: str | None = None
     reused_from: str | None = None

@@ -1,9 +1,10 @@
 """A scope: one caller in one environment at one commit. Every operation works inside one."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from lakana import names
 from lakana.access.callers import Actor, Caller, resolve
@@ -25,8 +26,7 @@ class Checkout(Record, frozen=True):
     folder: Path
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(Record, frozen=True, dict=True):
     environment: Environment
     state: State
     caller: Caller

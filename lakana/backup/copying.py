@@ -6,7 +6,6 @@ goes on from their later state.
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 import msgspec
 from msgspec.structs import replace
@@ -26,6 +25,7 @@ from lakana.lake.state import Keyspace, State, Transaction
 from lakana.maintenance import logs
 from lakana.maintenance.references import Census
 from lakana.query.activity import VIEWED
+from lakana.records import Record
 from lakana.results.maintenance import LakeCopy
 from lakana.results.runs import RunStatus
 from lakana.runs import lifecycle
@@ -41,8 +41,7 @@ _ORIGIN = "log/copy-of"
 _TRIES = 20
 
 
-@dataclass(frozen=True)
-class _Taken:
+class _Taken(Record, frozen=True):
     """The states that the target's logs are to have."""
 
     lake: State

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
 from enum import Flag, auto
 from typing import Any, ClassVar
 
@@ -76,8 +75,7 @@ class Definition(Record, frozen=True):
     """All but the settings that decides the rows, for the fingerprint. None if it has a fault."""
 
 
-@dataclass(frozen=True)
-class RowRequest:
+class RowRequest(Record, frozen=True):
     """Which rows a materialization needs, and how they will be written."""
 
     target: Target
@@ -88,9 +86,9 @@ class RowRequest:
     """A builder may leave out the rows before it. They are dropped in any case."""
     window: Window | None = None
     """Likewise for the rows outside it."""
-    slices: Mapping[str, str] = field(default_factory=dict)
+    slices: Mapping[str, str] = {}
     """By an input's key, a condition for the only rows of it that a function is to get."""
-    state: Mapping[str, str | None] = field(default_factory=dict)
+    state: Mapping[str, str | None] = {}
     """What earlier batches of the same update have recorded, over `Target.state`."""
 
 

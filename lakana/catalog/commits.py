@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import msgspec
@@ -21,6 +20,7 @@ from lakana.access.scope import Scope
 from lakana.catalog import guards
 from lakana.errors import Unavailable, ValidationError
 from lakana.history.events import Event
+from lakana.records import Record
 from lakana.results.tables import Written
 from lakana.tables import metadata, staging
 from lakana.tables.entries import TableEntry
@@ -29,8 +29,7 @@ from lakana.write import external_commits, manual_writes
 from lakana.write.updates import TableUpdate, Target
 
 
-@dataclass(frozen=True)
-class TableChange:
+class TableChange(Record, frozen=True):
     name: str
     revise: Callable[[TableMetadata | None], TableMetadata]
     """From the table as it stands, if it does, to its next metadata."""

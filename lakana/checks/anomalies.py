@@ -1,7 +1,8 @@
 """Anomaly checks: a metric against its published history, and accepting a real change."""
 
 import math
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from lakana import clock, names
 from lakana.access.scope import Scope

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field, replace
+
+from msgspec.structs import replace
 
 from lakana import storage
 from lakana.checks import declared, measurements, verdicts
@@ -14,6 +15,7 @@ from lakana.engines.watchdog import Stopped
 from lakana.errors import AuthenticationError, LakanaError, Unavailable
 from lakana.project.manifest import Asset, Check, OnFailure
 from lakana.query.reader import KeptTable, Reader, Reading
+from lakana.records import Record
 from lakana.results.runs import Outcome
 from lakana.sql import quoting
 from lakana.tables.entries import TableEntry
@@ -22,8 +24,7 @@ _NOT_THE_CHECKS_FAULT = (Unavailable, Stopped, AuthenticationError, storage.Miss
 _TESTS_IN_A_SCAN = 250
 
 
-@dataclass(frozen=True)
-class Evaluator:
+class Evaluator(Record, frozen=True):
     """Runs one table's checks on the state that its reader gets."""
 
     reader: Reader
@@ -33,10 +34,10 @@ class Evaluator:
     has_new_rows: bool = False
     only_checks: bool = False
     """Nothing is being built, so the rows are as old as the table's last write."""
-    sifted: Mapping[str, Sifted] = field(default_factory=dict)
+    sifted: Mapping[str, Sifted] = {}
     quarantine: TableEntry | None = None
     asset: Asset | None = None
-    known: Mapping[str, int] = field(default_factory=dict)
+    known: Mapping[str, int] = {}
     """By name, the counts of checks that need not be run."""
 
     def run(self, checks: Sequence[Check]) -> list[CheckEvaluation]:

@@ -1,9 +1,9 @@
 """The rows that a check found: its query again, as the caller's own, on the state that it saw."""
 
 import logging
-from dataclasses import replace
 
 import msgspec
+from msgspec.structs import replace
 
 from lakana import names
 from lakana.checks import blocked_names, declared

@@ -1,6 +1,6 @@
 """The declared checks that measure one figure of a table: what they found, and what was due."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from lakana import durations, names
 from lakana.checks import declared, verdicts

@@ -1,7 +1,9 @@
 """Quarantine: sorting a table's new rows into those to publish and those for `T__quarantine`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from lakana import names
 from lakana.checks import orphans
@@ -22,16 +24,15 @@ from lakana.tables.scan import Scan
 _FAILED = '"lakana.failed"'
 
 
-@dataclass
-class QuarantineFilter:
+class QuarantineFilter(Struct):
     """Takes the bad rows out of each batch of one build, and keeps them."""
 
     reader: Reader
     session: Session
     checks: Sequence[Check]
     log: Callable[[str], object]
-    sifted: dict[str, Sifted] = field(default_factory=dict)
-    _marked: list[str] = field(default_factory=list)
+    sifted: dict[str, Sifted] = {}
+    _marked: list[str] = []
     _gave_up: bool = False
 
     def good_rows(self, batch: Plan, table: TableVersion, earlier: Scan | None) -> Plan:

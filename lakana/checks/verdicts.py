@@ -1,13 +1,15 @@
 """What checks found, and what follows from it for the table. Nothing here does any I/O."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, auto
+
+from msgspec import field
 
 from lakana import clock
 from lakana.errors import LakanaError
 from lakana.project.manifest import Check, OnFailure, Tolerance
+from lakana.records import Record
 from lakana.results.runs import Outcome
 from lakana.tables.entries import TableEntry
 
@@ -23,15 +25,14 @@ class Verdict(Enum):
     WITHHOLD = auto()
 
 
-@dataclass(frozen=True)
-class CheckEvaluation:
+class CheckEvaluation(Record, frozen=True):
     check: Check
     outcome: Outcome
     failing_rows: int | None = None
     error: str | None = None
     note: str | None = None
     policy_note: str | None = None
-    snapshots: Mapping[str, int | None] = field(default_factory=dict)
+    snapshots: Mapping[str, int | None] = {}
     """By table id, the snapshots that the check read."""
     met_a_kept_table: bool = False
     metric: Mapping[str, object] | None = None
@@ -55,8 +56,7 @@ class CheckEvaluation:
         return self.stops_the_task and self.check.on_failure is not OnFailure.KEEP
 
 
-@dataclass(frozen=True)
-class Sifted:
+class Sifted(Record, frozen=True):
     """What a quarantine check found among the new rows, before they were written."""
 
     failing: int

@@ -4,7 +4,6 @@ import functools
 import inspect
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from types import SimpleNamespace
@@ -61,8 +60,7 @@ class Failure(Record, frozen=True):
     error: Error
 
 
-@dataclass(frozen=True)
-class Contract:
+class Contract(Record, frozen=True, dict=True):
     operation: Operation
     signature: inspect.Signature
     in_path: tuple[str, ...]

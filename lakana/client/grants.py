@@ -5,7 +5,6 @@ Here no environment means lake-wide, never the client's own.
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from lakana import names
 from lakana.access import callers, choices, grants, policies, principals
@@ -16,13 +15,13 @@ from lakana.client.operation import IN_ENVIRONMENT, Resource, operation
 from lakana.errors import ValidationError
 from lakana.lake.lake import ENVIRONMENTS
 from lakana.lake.log import Log
+from lakana.records import Record
 from lakana.results.access import Action, Explanation, Grant, Role
 
 Listed = list[Grant]
 
 
-@dataclass(frozen=True)
-class _Held:
+class _Held(Record, frozen=True):
     """A grant, where it is kept, and the caller's rights there."""
 
     grant: GrantEntry

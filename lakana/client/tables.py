@@ -1,10 +1,11 @@
 """`client.tables`: looking at tables, and writing them by hand."""
 
-import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from lakana import names
 from lakana.access import choices
@@ -305,7 +306,7 @@ class Tables(Resource):
         self, environment: str | None, no_checks: bool, *, may_be_new: bool = True
     ) -> Scope:
         scope = self._connection.scope(environment, may_be_new=may_be_new)
-        return dataclasses.replace(scope, skips_checks=no_checks)
+        return replace(scope, skips_checks=no_checks)
 
 
 def _mode(given: str) -> WriteMode:

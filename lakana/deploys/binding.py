@@ -5,9 +5,10 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
+
+from msgspec import Struct
 
 from lakana import names
 from lakana.access.scope import Scope
@@ -69,14 +70,13 @@ def _bound(
     return binder
 
 
-@dataclass
-class _Binder:
+class _Binder(Struct, dict=True):
     scope: Scope
     project: Manifest
     files: Mapping[str, bytes]
     session: Session
-    problems: list[Problem] = field(default_factory=list)
-    known: dict[str, TableVersion] = field(default_factory=dict)
+    problems: list[Problem] = []
+    known: dict[str, TableVersion] = {}
 
     @cached_property
     def _own(self) -> set[str]:

@@ -1,18 +1,17 @@
 """A plan: SQL, the tables that it names, and the only files that it may touch."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
+from lakana.records import Record
 from lakana.sql import quoting
 from lakana.sql.query import RESERVED_NAMESPACES
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Record, frozen=True):
     sql: str
-    relations: Mapping[tuple[str, ...], str] = field(default_factory=dict)
+    relations: Mapping[tuple[str, ...], str] = {}
     """From the parts of a name to its SELECT, each after those that it reads."""
-    files: Mapping[str, int | None] = field(default_factory=dict)
+    files: Mapping[str, int | None] = {}
     """With its size, for a file that never changes."""
     folders: tuple[str, ...] = ()
 

@@ -4,9 +4,9 @@ Each step leaves a whole lake, and a second call does whatever the first did not
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 
+from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from lakana import names, storage
@@ -89,16 +89,15 @@ def _require_rest(scope: Scope, state: State) -> None:
         )
 
 
-@dataclass
-class _Erase:
+class _Erase(Struct):
     scope: Scope
     table: TableEntry
     where: Expression
     downstream: bool
     dry_run: bool
-    done: dict[str, Reach] = field(default_factory=dict)
-    counts: list[ErasedTable] = field(default_factory=list)
-    notes: dict[str, None] = field(default_factory=dict)
+    done: dict[str, Reach] = {}
+    counts: list[ErasedTable] = []
+    notes: dict[str, None] = {}
 
     def reaches(self) -> list[Reach]:
         return reach.of(self._everywhere(), self.table.id, self.where, downstream=self.downstream)

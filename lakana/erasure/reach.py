@@ -1,20 +1,19 @@
 """Which tables an erase concerns, and what it must leave to its caller."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from lakana import names
 from lakana.access.scope import Scope
 from lakana.erasure.rewriting import Condition
 from lakana.history import deployments
 from lakana.inspect import lineage
+from lakana.records import Record
 from lakana.sql.query import Expression
 from lakana.tables import entries
 from lakana.tables.entries import TABLES, TableEntry
 
 
-@dataclass(frozen=True)
-class Reach:
+class Reach(Record, frozen=True):
     """What an erase concerns in one environment."""
 
     scope: Scope

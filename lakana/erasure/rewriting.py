@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from lakana import names, storage
@@ -12,6 +12,7 @@ from lakana.engines import writing
 from lakana.engines.duck import Session
 from lakana.engines.plan import Plan
 from lakana.maintenance import compaction
+from lakana.records import Record
 from lakana.results.maintenance import ErasedTable
 from lakana.sql import quoting
 from lakana.tables import change, deletes, manifests, schema, sorting, summaries
@@ -28,8 +29,7 @@ _DERIVED = (STATE + PARTIAL_RESULTS, STATE + CHANGED_ROWS)
 _FIGURES = ("added-", "deleted-", "removed-", "total-", "partitions.", "changed-partition-")
 
 
-@dataclass(frozen=True)
-class Condition:
+class Condition(Record, frozen=True):
     """Which of a table's rows go."""
 
     sql: str
@@ -52,20 +52,18 @@ def without_derived(table: Metadata) -> Metadata:
     return replace(table, snapshots=tuple(snapshots))
 
 
-@dataclass(frozen=True)
-class _Hit:
+class _Hit(Record, frozen=True):
     rows: int
     positions: str
     """What to put after FROM for the positions of the file's matching rows."""
 
 
-@dataclass
-class Rewrite:
+class Rewrite(Struct, dict=True):
     session: Session
     target: Target
     condition: Condition
-    _files: dict[tuple[str, ...], tuple[DataFile, ...]] = field(default_factory=dict)
-    _manifests: dict[tuple[str, ...], list[ManifestFile]] = field(default_factory=dict)
+    _files: dict[tuple[str, ...], tuple[DataFile, ...]] = {}
+    _manifests: dict[tuple[str, ...], list[ManifestFile]] = {}
 
     @cached_property
     def counts(self) -> ErasedTable:

@@ -1,7 +1,6 @@
 """Active runs as the log holds them, and their rows. A run that ends leaves only its rows."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from datetime import datetime
 
 from msgspec.structs import asdict
@@ -10,7 +9,7 @@ from lakana import clock, names
 from lakana.access.callers import Actor
 from lakana.errors import Conflict
 from lakana.lake.state import Keyspace, State
-from lakana.records import Stored
+from lakana.records import Record, Stored
 from lakana.results.runs import (
     RefreshMode,
     RunStatus,
@@ -124,8 +123,7 @@ class LeaseLost(Conflict):
     """The run was cancelled or taken over, so this worker may commit nothing more for it."""
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(Record, frozen=True):
     """A worker's proof that a run is its own."""
 
     run: RunEntry

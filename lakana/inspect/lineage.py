@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from lakana import names
 from lakana.access.scope import Scope
@@ -12,6 +11,7 @@ from lakana.errors import AuthenticationError, LakanaError, Unavailable
 from lakana.history import deployments
 from lakana.inspect import descriptions
 from lakana.query.reader import Reader, Reading, reached
+from lakana.records import Record
 from lakana.results.access import Action
 from lakana.results.comparisons import Lineage, LineageEdge
 from lakana.results.tables import TableKind
@@ -28,8 +28,7 @@ _Sources = dict[str, set[tuple[str, str]]]
 _HIDDEN = "Tables that you may not read are left out, with what lies beyond them."
 
 
-@dataclass(frozen=True)
-class _Recipe:
+class _Recipe(Record, frozen=True):
     inputs: tuple[str, ...]
     query: Query | None = None
 

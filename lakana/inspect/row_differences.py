@@ -1,11 +1,11 @@
 """Counts and samples of the rows in which two queries differ. DuckDB does it, and spills."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from lakana.engines.duck import Session
 from lakana.formats import rendering
+from lakana.records import Record
 from lakana.results.comparisons import ChangedColumn, Difference, SampleRow
 from lakana.sql import quoting
 
@@ -15,21 +15,18 @@ _NUMBERS = _FLOATS | {"decimal"}
 _MOMENTS = {"date", "timestamp", "timestamp with time zone"}
 
 
-@dataclass(frozen=True)
-class Typed:
+class Typed(Record, frozen=True):
     name: str
     type: Any
 
 
-@dataclass(frozen=True)
-class Side:
+class Side(Record, frozen=True):
     sql: str
     columns: Sequence[Typed]
     """Those that both sides have, in the same order."""
 
 
-@dataclass(frozen=True)
-class Differences:
+class Differences(Record, frozen=True):
     added: int = 0
     removed: int = 0
     changed: int = 0

@@ -4,14 +4,13 @@ import os
 import re
 import threading
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from datetime import datetime
 
 from lakana import clock, names, storage
 from lakana.errors import Conflict, LakanaError, NotFound, ValidationError
 from lakana.lake.log import Log
 from lakana.lake.state import Keyspace, State, Transaction
-from lakana.records import Stored
+from lakana.records import Record, Stored
 from lakana.storage import reserve
 
 FORMAT = 1
@@ -43,8 +42,7 @@ RETIRED = Keyspace("retired_environment", datetime)
 """By id, the environments that were deleted or never finished, until their files are gone."""
 
 
-@dataclass(frozen=True)
-class Environment:
+class Environment(Record, frozen=True):
     lake: "Lake"
     entry: EnvironmentEntry
     log: Log

@@ -1,7 +1,6 @@
 """A log's entries, the state that they add up to, and a transaction that makes the next entry."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
@@ -9,14 +8,13 @@ import msgspec
 from msgspec import Raw
 
 from lakana import clock
-from lakana.records import Stored, decode
+from lakana.records import Record, Stored, decode
 
 T = TypeVar("T")
 _REMEDY = "Delete each log's head.json, which is a cache. If that is no help, restore a backup."
 
 
-@dataclass(frozen=True)
-class Keyspace(Generic[T]):
+class Keyspace(Record, Generic[T], frozen=True):
     """One kind of record in a log. The module that owns the record declares its keyspace."""
 
     name: str
@@ -62,12 +60,11 @@ class _Cell:
         return self.value  # type: ignore[no-any-return]
 
 
-@dataclass(frozen=True)
-class State:
+class State(Record, frozen=True):
     """Everything in a log as of one entry. It never changes, so it is a consistent view."""
 
     position: int = 0
-    cells: Mapping[str, Mapping[str, _Cell]] = field(default_factory=dict)
+    cells: Mapping[str, Mapping[str, _Cell]] = {}
     tail: tuple[tuple[int, Row], ...] = ()
     """The system rows that are not folded yet, each with the number of its entry."""
     folded_through: int = 0

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
+from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
 from lakana import clock, names
@@ -16,6 +16,7 @@ from lakana.history import deployments, events
 from lakana.history.events import Event
 from lakana.lake.state import Transaction
 from lakana.project.manifest import RETENTION_RANGES, Retention
+from lakana.records import Record
 from lakana.results.access import Action
 from lakana.results.maintenance import MaintenanceStatus, MaintenanceStep
 from lakana.tables import entries
@@ -27,8 +28,7 @@ from lakana.write.updates import Target
 _RANGES = {**RETENTION_RANGES, "older_than_hours": (0, 876_000)}
 
 
-@dataclass(frozen=True)
-class Keeping:
+class Keeping(Record, frozen=True):
     """What is None is as a table's `retention` says or, if it has none, the default."""
 
     keep_days: float | None = None
@@ -48,8 +48,7 @@ class OutOfTime(Exception):
     """The call is at a safe point, past its time limit."""
 
 
-@dataclass
-class Tally:
+class Tally(Struct):
     """What has been done so far to one table or, with no entry, to files of no table."""
 
     entry: TableEntry | None = None
@@ -62,9 +61,9 @@ class Tally:
     bytes_deleted: int = 0
     tags_removed: tuple[str, ...] = ()
     is_audited: bool = False
-    superseded: list[str] = field(default_factory=list)
+    superseded: list[str] = []
     """The metadata files that this call moved the table's pointer away from."""
-    released: set[str] = field(default_factory=set)
+    released: set[str] = set()
     """The files of what an unattended call expired. No write that is under way has staged them."""
     foreseen: Metadata | None = None
     """In a dry run, the table as expiry would have left it."""
@@ -79,8 +78,7 @@ class Tally:
             self.status, self.error = MaintenanceStatus.FAILED, error
 
 
-@dataclass
-class Call:
+class Call(Struct, dict=True):
     scope: Scope
     keeping: Keeping
     dry_run: bool = False

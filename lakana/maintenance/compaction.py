@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -12,6 +11,7 @@ from lakana.engines.duck import Engine, Session
 from lakana.engines.plan import Plan
 from lakana.engines.watchdog import Watchdog
 from lakana.maintenance.call import Call, Tally
+from lakana.records import Record
 from lakana.results.access import Action
 from lakana.sql import quoting
 from lakana.tables import manifests, sorting, staging
@@ -33,8 +33,7 @@ _KEPT = ("path", "rows", "size", "spec_id", "partition", "content", "sequence_nu
 Group = tuple[DataFile, ...]
 
 
-@dataclass(frozen=True)
-class _Files:
+class _Files(Record, frozen=True):
     """A table's files without their statistics, which would take most of the memory."""
 
     data: Group

@@ -3,10 +3,11 @@
 import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from lakana import clock, storage
 from lakana.history import fold

@@ -6,7 +6,8 @@ one table at a time, and only that table's are in memory.
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from lakana import storage
 from lakana.lake.lake import ENVIRONMENTS, Lake
@@ -20,12 +21,11 @@ from lakana.tables.staging import HOLDS
 _CLOCK_SKEW_MILLIS = 300_000
 
 
-@dataclass
-class Needed:
+class Needed(Struct):
     """Of one table's files."""
 
     everything: bool = False
-    files: set[str] = field(default_factory=set)
+    files: set[str] = set()
     artifacts: bool = False
     """A run may be reading a version of what is no artifact any more."""
     metadata_since: int | None = None

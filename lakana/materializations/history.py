@@ -1,9 +1,8 @@
 """`materialize: history`: every version of each key, a slowly changing dimension of type 2."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from lakana import names
 from lakana.builders.builder import RowRequest
@@ -46,7 +45,7 @@ class History(KeepsRows):
     def columns(self, given: Schema) -> Schema:
         kind, last = self._time_type(given), given.highest_id()
         added = (Field(last + 1, VALID_FROM, False, kind), Field(last + 2, VALID_TO, False, kind))
-        return structs.replace(given, fields=(*given.fields, *added))
+        return replace(given, fields=(*given.fields, *added))
 
     def starts_over(self, build: Build) -> bool:
         return build.is_full_refresh and not _has_versions(build.target)

@@ -3,8 +3,9 @@
 import re
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import ClassVar
+
+from msgspec.structs import replace
 
 from lakana.builders.builder import RowRequest
 from lakana.errors import Conflict

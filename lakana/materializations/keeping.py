@@ -5,9 +5,10 @@ carries the record with them. A table that has no record takes the asset's prese
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from enum import StrEnum
 from typing import ClassVar
+
+from msgspec.structs import replace
 
 from lakana import names
 from lakana.builders.builder import RowRequest

@@ -5,8 +5,9 @@ may have come, and the rows before them would be lost if they raised the mark on
 """
 
 import re
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+
+from msgspec.structs import replace
 
 from lakana import names
 from lakana.errors import ValidationError

@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
 from typing import ClassVar
+
+from msgspec.structs import replace
 
 from lakana import names
 from lakana.attempts import Attempt
@@ -16,6 +17,7 @@ from lakana.history.runs import RunEntry
 from lakana.project import values
 from lakana.project.manifest import Asset, Check, Manifest
 from lakana.query.reader import Reader
+from lakana.records import Record
 from lakana.tables import evolution, partitioning, sorting
 from lakana.tables.entries import TableEntry, TableVersion
 from lakana.tables.metadata import Metadata
@@ -26,8 +28,7 @@ from lakana.write.batch import Batch, WriteSpec
 from lakana.write.updates import TableUpdate, Target
 
 
-@dataclass(frozen=True)
-class Build:
+class Build(Record, frozen=True):
     """One attempt to build an asset, as its materialization sees it."""
 
     attempt: Attempt
@@ -37,7 +38,7 @@ class Build:
     quarantine: QuarantineFilter | None = None
     is_full_refresh: bool = False
     """By the run's flag, or by the asset's `on_change`."""
-    record: Mapping[str, str | None] = field(default_factory=dict)
+    record: Mapping[str, str | None] = {}
     """What the table is to remember of the asset. See `keeping`."""
     has_old_logic: bool = False
     """The table holds rows that another query made, and has not accepted them."""
@@ -97,17 +98,17 @@ class Build:
             )
 
 
-@dataclass(frozen=True)
 class Materialization(ABC):
     """What one asset's rows do to its table. The classes are in `registry.MATERIALIZATIONS`."""
-
-    asset: Asset
 
     name: ClassVar[str]
     """The value of `materialize`. Classes that share one tell their assets apart by `fits`."""
     takes: ClassVar[Output] = Output.ROWS
     keys: ClassVar[Mapping[str, values.Reader]] = {}
     """Its own settings, each with its reader. All but `on_change` are fingerprinted."""
+
+    def __init__(self, asset: Asset) -> None:
+        self.asset = asset
 
     @classmethod
     def fits(cls, asset: Asset) -> bool:

@@ -1,7 +1,8 @@
 """`materialize: incremental` with a `unique_key`: each row replaces the one that has its key."""
 
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from lakana import names
 from lakana.builders.builder import RowRequest

@@ -1,6 +1,6 @@
 """`materialize: table` with `refresh: auto`: each build works on its inputs' changes alone."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from lakana import names
 from lakana.builders.builder import RowRequest

@@ -1,6 +1,6 @@
 """`materialize: incremental` with `replace_by`: each group of rows replaces the stored group."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from lakana import names
 from lakana.builders.builder import RowRequest

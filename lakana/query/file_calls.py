@@ -6,13 +6,15 @@ DuckDB takes types from a sample or from the first file, and then rounds what do
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+
+from msgspec.structs import replace
 
 from lakana.engines.duck import Session
 from lakana.engines.failures import EngineError
 from lakana.errors import ValidationError
 from lakana.formats import parquet
 from lakana.formats.partitions import NO_VALUE, partition_of
+from lakana.records import Record
 from lakana.sql import functions
 from lakana.sql.query import Query, Span
 from lakana.sql.quoting import identifier, text, texts
@@ -23,8 +25,7 @@ _CUT_FROM = {"BIGINT": "[.,eE]", "DATE": ":", "TIMESTAMP": r":.*\d ?[+-]\d"}
 _INTEGER = re.compile(r"\b(U?BIGINT|HUGEINT)\b(?=[,)\[]|$)")
 
 
-@dataclass(frozen=True)
-class _Call:
+class _Call(Record, frozen=True):
     name: str
     start: str
     """Its text without the closing bracket."""

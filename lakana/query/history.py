@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from lakana import storage
 from lakana.access.scope import Scope
@@ -21,8 +21,7 @@ from lakana.sql.parse import parse
 T = TypeVar("T")
 
 
-@dataclass
-class History:
+class History(Struct):
     scope: Scope
     engine: Engine
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from lakana.engines.watchdog import Watchdog
 from lakana.errors import ValidationError
 from lakana.history.system import schema_of
 from lakana.query import policies, visibility
+from lakana.records import Record
 from lakana.results.tables import Column, TableKind
 from lakana.sql import quoting
 from lakana.storage import patience
@@ -43,8 +43,7 @@ COLUMN_FIELDS = {
 Row = dict[str, object]
 
 
-@dataclass(frozen=True)
-class Listed:
+class Listed(Record, frozen=True):
     name: str
     is_view: bool
     description: str | None
@@ -63,8 +62,7 @@ class Listed:
         return self.entry.columns() if self.entry else entries.columns_of(schema_of(self.own_name))
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(Record, frozen=True, dict=True):
     """What one caller may read at one commit."""
 
     scope: Scope

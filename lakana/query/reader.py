@@ -1,7 +1,6 @@
 """The one way from a table's name to its rows. Grants, marks and policies are all applied here."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 import system_tables
@@ -33,8 +32,7 @@ class KeptTable(Conflict):
     """A task or check may not read this table until its owner's checks pass."""
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(Record, frozen=True):
     plan: Plan
     tables: Mapping[str, TableEntry]
     """By key, every table and view that it reads, each with the snapshot that it gets."""
@@ -45,13 +43,12 @@ class Reading:
         return {key: Pin(entry.id, entry.snapshot_id) for key, entry in self.tables.items()}
 
 
-@dataclass(frozen=True)
-class Reader:
+class Reader(Record, frozen=True):
     scope: Scope
     engine: Engine
     watchdog: Watchdog
-    versions: Mapping[str, TableVersion] = field(default_factory=dict)
-    pins: Mapping[str, Pin] = field(default_factory=dict)
+    versions: Mapping[str, TableVersion] = {}
+    pins: Mapping[str, Pin] = {}
     """By key, the snapshots to read in place of the current ones, published or not."""
     repository: str | None = None
     """The project whose task this is. A task reads no kept table, and no `check_rows`."""
@@ -60,12 +57,12 @@ class Reader:
     sources: Sequence[str] = ()
     is_own_sql: bool = False
     """Lakana wrote the query, so the files of a system table need not be out of its reach."""
-    check_rows: Mapping[tuple[str, str], Reading] = field(default_factory=dict)
+    check_rows: Mapping[tuple[str, str], Reading] = {}
     """By run and check, the rows that a query's calls of `check_rows` stand for."""
-    restricted: dict[object, Plan] = field(default_factory=dict)
-    only: Mapping[str, str] = field(default_factory=dict)
+    restricted: dict[object, Plan] = {}
+    only: Mapping[str, str] = {}
     """By key, a condition for the rows of a table that it gets."""
-    listings: Mapping[str, Plan] = field(default_factory=dict)
+    listings: Mapping[str, Plan] = {}
     """By key, relations that describe the tables, such as those of `information_schema`."""
     macros: Sequence[str] = ()
     """Statements that define functions which its queries may call."""
@@ -258,7 +255,7 @@ class _Planner:
     def _governed(self, found: TableVersion, inside: tuple[str, ...]) -> _Governed:
         reader, inner = self.reader, _Planner(self.reader)
         if found.scan is not None and names.key(found.entry.name) in reader.pins:
-            found = replace(found, scan=policies.without_new_columns(reader.scope, found))
+            found = TableVersion(found.entry, policies.without_new_columns(reader.scope, found))
         whole = inner._whole(found, inside)
         if isinstance(whole, Plan):
             whole = inner.finish(whole.sql).plan.reaching(whole.files, *whole.folders)

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from lakana import clock
 from lakana.engines.duck import Session
 from lakana.errors import LakanaError
+from lakana.records import Record
 from lakana.sql import quoting
 
 FLOATS = ("FLOAT", "DOUBLE")
@@ -49,8 +49,7 @@ class Column(NamedTuple):
         return self.has_exact_text or self.type in (*FLOATS, "VARCHAR", "BOOLEAN", "UUID", "TIME")
 
 
-@dataclass(frozen=True)
-class Delta:
+class Delta(Record, frozen=True):
     """The new rows are the old ones with `plus` and without `minus`, as multisets.
 
     Each is a SELECT, or None for no rows. A row may be in both, even one that never existed.
@@ -67,8 +66,7 @@ class Delta:
         return union([self.plus, self.minus]) or ""
 
 
-@dataclass(frozen=True)
-class Net(Delta):
+class Net(Delta, frozen=True):
     """A delta that has been worked out and counted. No row is on both sides."""
 
     added: int = 0
@@ -85,8 +83,7 @@ class Span(NamedTuple):
     """Roughly how many there are."""
 
 
-@dataclass(frozen=True)
-class Keys:
+class Keys(Record, frozen=True):
     """Rows that pick out others by their values. They may repeat."""
 
     sql: str

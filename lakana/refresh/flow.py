@@ -1,7 +1,9 @@
 """The inputs' changes, taken up through a query's relations. Each is worked out once, if needed."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from lakana import names
 from lakana.refresh import costs
@@ -13,17 +15,16 @@ from lakana.refresh.stored import Located, StoredRows
 from lakana.sql import quoting
 
 
-@dataclass
-class Flow:
+class Flow(Struct):
     scratch: Scratch
     inputs: Mapping[str, Sides]
     mentions: frozenset[str] | None
     """See `Planner.mentions`."""
-    stored: Mapping[Relation, StoredRows] = field(default_factory=dict)
+    stored: Mapping[Relation, StoredRows] = {}
     """A keyed step that is not here has its old rows computed again, as a check's are."""
-    updated: dict[Relation, StoredRows] = field(default_factory=dict)
+    updated: dict[Relation, StoredRows] = {}
     """The same after the change."""
-    _deltas: dict[Relation, Delta] = field(default_factory=dict)
+    _deltas: dict[Relation, Delta] = {}
 
     def old(self, relation: Relation) -> str:
         if isinstance(relation, Input):

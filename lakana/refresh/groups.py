@@ -5,7 +5,6 @@ least value left, a floating-point sum lost a term, or nothing shows that a row 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -35,8 +34,7 @@ class _Merged(NamedTuple):
     shows_a_row: str = "false"
 
 
-@dataclass(frozen=True, eq=False)
-class Groups(Keyed):
+class Groups(Keyed, frozen=True, eq=False):
     """The key is the first columns of its source and of itself. With none, there is one group."""
 
     aggregates: Sequence[Aggregate]

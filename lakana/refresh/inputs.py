@@ -3,15 +3,16 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import duckdb
 import msgspec
+from msgspec.structs import replace
 
 from lakana import names
 from lakana.engines.duck import Session
 from lakana.engines.plan import Plan
 from lakana.query.reader import Reader, reached
+from lakana.records import Record
 from lakana.refresh import costs
 from lakana.refresh.changes import Delta, Rebuild
 from lakana.refresh.planner import Planner, Text
@@ -28,8 +29,7 @@ _RULES_VERSION = 2
 """Raise it when a rule stores other partial results, or no longer gives the same rows."""
 
 
-@dataclass(frozen=True)
-class Sides:
+class Sides(Record, frozen=True):
     """One table, as SELECTs."""
 
     name: str

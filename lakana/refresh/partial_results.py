@@ -5,7 +5,6 @@ They lie among the table's data files, and its snapshot's summary names them.
 
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -13,6 +12,7 @@ import msgspec
 from lakana import storage
 from lakana.engines.duck import Engine, Session
 from lakana.errors import ValidationError
+from lakana.records import Record
 from lakana.refresh.changes import Rebuild, empty, place
 from lakana.refresh.relations import Keyed, Relation
 from lakana.tables import evolution, types
@@ -23,8 +23,7 @@ from lakana.tables.scan import Scan
 _LOST = "its partial results are missing or damaged"
 
 
-@dataclass(frozen=True)
-class Held:
+class Held(Record, frozen=True):
     """A keyed step whose stored rows are the table's own, so that it needs no partial results."""
 
     step: Keyed

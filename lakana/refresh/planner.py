@@ -4,12 +4,14 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from lakana import names
 from lakana.engines.duck import Session
 from lakana.engines.failures import EngineError
 from lakana.errors import LakanaError
+from lakana.records import Record
 from lakana.refresh import syntax
 from lakana.refresh.changes import Column, Rebuild, empty
 from lakana.refresh.relations import Input, Relation
@@ -52,8 +54,7 @@ class Unbound(Rebuild):
     """A part of the query means nothing by itself, as it reads a column of the query around it."""
 
 
-@dataclass(frozen=True)
-class Text:
+class Text(Record, frozen=True):
     """A query, and what to call the place where it is written."""
 
     query: Query
@@ -84,21 +85,20 @@ class Text:
         raise Rebuild(f"{self.origin} reads the clock")
 
 
-@dataclass
-class Planner:
+class Planner(Struct):
     """Plans one query. It reads no rows: every part is bound to empty relations."""
 
     session: Session
     rules: Sequence[Rule]
     find: Callable[[str], Text | str]
     """From a table's name to its view, or to a SELECT that has its columns."""
-    slots: dict[str, Relation] = field(default_factory=dict)
-    steps: list[tuple[str, str]] = field(default_factory=list)
+    slots: dict[str, Relation] = {}
+    steps: list[tuple[str, str]] = []
     """For `table explain`: a place in the query, and how a change gets through it."""
     mentions: frozenset[str] | None = frozenset()
     """The key of every name that may be a column in use. None if one may be used unnamed."""
-    _named: dict[str, Relation] = field(default_factory=dict)
-    _texts: list[Text] = field(default_factory=list)
+    _named: dict[str, Relation] = {}
+    _texts: list[Text] = []
     _numbers: Iterator[int] = field(default_factory=itertools.count)
 
     def plan(self, text: Text) -> Relation:

@@ -1,13 +1,15 @@
 """Staging a table's next state: from its inputs' changes where that is sure, and else in full."""
 
 import re
-from dataclasses import dataclass, replace
+
+from msgspec.structs import replace
 
 from lakana import storage
 from lakana.attempts import Attempt
 from lakana.engines import failures, writing
 from lakana.engines.failures import EngineError
 from lakana.project.manifest import Asset
+from lakana.records import Record
 from lakana.refresh import costs, partial_results
 from lakana.refresh.changes import Net, Rebuild, Scratch
 from lakana.refresh.flow import Flow
@@ -55,8 +57,7 @@ def stage(attempt: Attempt, asset: Asset, batch: Batch, *, is_full_refresh: bool
     return refresher.rebuilt(reason)
 
 
-@dataclass(frozen=True)
-class _Refresher:
+class _Refresher(Record, frozen=True):
     batch: Batch
     inputs: Inputs
     basis: Basis

@@ -1,11 +1,11 @@
 """The interfaces of what the rules make: a step of a query, which can tell its own change."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
+from lakana.records import Record
 from lakana.refresh.changes import Column, Delta, Keys, Net, Scratch, by_place, place
 
 Rows = Callable[["Relation"], str]
@@ -26,8 +26,7 @@ class Flow(Protocol):
     def net(self, relation: "Relation") -> Net: ...
 
 
-@dataclass(frozen=True, eq=False)
-class Relation(ABC):
+class Relation(Record, frozen=True, eq=False, dict=True):
     columns: Sequence[Column]
     sources: Sequence["Relation"]
 
@@ -55,8 +54,7 @@ class Relation(ABC):
         yield self
 
 
-@dataclass(frozen=True, eq=False)
-class Input(Relation):
+class Input(Relation, frozen=True, eq=False):
     """A table that the query reads."""
 
     key: str
@@ -65,16 +63,14 @@ class Input(Relation):
         return rows(self)
 
 
-@dataclass(frozen=True, eq=False)
-class Stateless(Relation):
+class Stateless(Relation, frozen=True, eq=False):
     """Its change follows from its sources alone."""
 
     @abstractmethod
     def delta(self, flow: Flow) -> Delta: ...
 
 
-@dataclass(frozen=True, eq=False)
-class Keyed(Relation):
+class Keyed(Relation, frozen=True, eq=False):
     """Its rows fall into groups by key, and a change replaces whole groups.
 
     Two runs may give a group different rows, by ties or by rounding. So what a change takes out is

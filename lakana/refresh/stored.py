@@ -1,9 +1,11 @@
 """A relation's rows in Parquet files, and a delta applied by rewriting only the files it hits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec.structs import replace
 
 from lakana.engines import writing
+from lakana.records import Record
 from lakana.refresh import costs
 from lakana.refresh.changes import (
     Column,
@@ -32,8 +34,7 @@ _FILE = "lakana_file"
 _ASTRAY = "the stored rows are not those that the inputs gave"
 
 
-@dataclass(frozen=True)
-class Located:
+class Located(Record, frozen=True):
     """Stored rows in a temporary table: by place, and then with the index of their file."""
 
     table: str
@@ -43,8 +44,7 @@ class Located:
     """Columns in which no two stored rows agree."""
 
 
-@dataclass(frozen=True)
-class Rewritten:
+class Rewritten(Record, frozen=True):
     added: tuple[DataFile, ...] = ()
     removed: frozenset[str] = frozenset()
     rows: int = 0
@@ -53,8 +53,7 @@ class Rewritten:
     """The changed rows in files of their own, where the others would hide them among many."""
 
 
-@dataclass(frozen=True)
-class StoredRows:
+class StoredRows(Record, frozen=True):
     """The files have the fields of `scan`, in the order of `columns` and maybe in other types."""
 
     scratch: Scratch

@@ -1,7 +1,8 @@
 """A task's checks: which of them can run now, and running those on its staged table."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from lakana import names
 from lakana.attempts import Attempt, Built

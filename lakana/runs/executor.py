@@ -7,9 +7,11 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
+
+from msgspec import field
+from msgspec.structs import replace
 
 from lakana import clock, names
 from lakana.attempts import Attempt, Execution, WorthRetrying
@@ -21,6 +23,7 @@ from lakana.history.deployments import Tampered
 from lakana.history.runs import LeaseLost, Step, TaskEntry
 from lakana.lake.log import Decision
 from lakana.lake.state import State, Transaction
+from lakana.records import Record
 from lakana.results.runs import RunStatus, Task, TaskStatus
 from lakana.runs import auditing, failures, lifecycle, task_results
 from lakana.runs import task as performing
@@ -34,8 +37,7 @@ _LOOK_SECONDS = 0.5
 _HELD_BACK = "not published: the run is atomic, and another task did not succeed"
 
 
-@dataclass(frozen=True)
-class Control:
+class Control(Record, frozen=True):
     """How the executing process wants the run handled."""
 
     progress: Callable[[Task], None] | None = None

@@ -4,7 +4,8 @@ Each commit has passed all the checks. Where a part fails one, the task looks fo
 first all that is left, since a check such as freshness needs that, and then ever fewer steps.
 """
 
-from dataclasses import dataclass, replace
+from msgspec import Struct
+from msgspec.structs import replace
 
 from lakana.attempts import Attempt, Pace
 from lakana.results.runs import Outcome
@@ -16,8 +17,7 @@ from lakana.write.updates import Part
 _LONGEST_SECONDS = 60
 
 
-@dataclass
-class Parts:
+class Parts(Struct):
     attempt: Attempt
     _suspect: int | None = None
     """How many steps the first part that failed had."""

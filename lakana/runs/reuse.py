@@ -1,8 +1,6 @@
 """A table's next state with no build: its own rows described anew, or another environment's."""
 
-from dataclasses import replace
-
-import msgspec
+from msgspec.structs import replace
 
 from lakana import names
 from lakana.attempts import Attempt, Built
@@ -83,9 +81,7 @@ def _held(attempt: Attempt, other: Environment, theirs: TableEntry) -> bool:
     def decide(transaction: Transaction) -> None:
         claim.require(transaction.state)
         if hold := transaction.state.get(HOLDS, claim.run.id):
-            transaction.put(
-                HOLDS, claim.run.id, msgspec.structs.replace(hold, pins=(*hold.pins, pin))
-            )
+            transaction.put(HOLDS, claim.run.id, replace(hold, pins=(*hold.pins, pin)))
 
     attempt.scope.environment.log.commit(decide)
     is_there = other.entry.id in (each.id for each in other.lake.refresh().all(ENVIRONMENTS))

@@ -1,9 +1,8 @@
 """One attempt at a task: write, audit, and then the commit that publishes or withholds."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from lakana import names, storage
 from lakana.attempts import Attempt, WorthRetrying
@@ -98,7 +97,7 @@ def _asset(attempt: Attempt, is_outrun: bool) -> TaskResult:
     most = attempt.scope.settings.query_limits__timeout_seconds
     with attempt.watchdog.limit(asset.timeout and min(asset.timeout, most)):
         if built := execution.unchecked.pop(attempt.step.position, None):
-            making = structs.replace(making, build=None)
+            making = replace(making, build=None)
             for warning in built.warnings:
                 attempt.warn(warning)
         elif same:

@@ -1,7 +1,6 @@
 """The publish of write-audit-publish: a task's tables, state, results and events in one commit."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 
 import msgspec
 
@@ -14,6 +13,7 @@ from lakana.history import events, runs
 from lakana.history.runs import TaskEntry
 from lakana.lake.state import Transaction
 from lakana.project.manifest import Check
+from lakana.records import Record
 from lakana.results.runs import Outcome, TaskStatus
 from lakana.runs import lifecycle, messages
 from lakana.tables import entries
@@ -25,8 +25,7 @@ class EndedAlready(Conflict):
     """An earlier commit of this task landed, although its answer was lost."""
 
 
-@dataclass(frozen=True)
-class TaskResult:
+class TaskResult(Record, frozen=True):
     """How an attempt ended, before that is committed."""
 
     attempt: Attempt
@@ -34,12 +33,12 @@ class TaskResult:
     writes: tuple[Write, ...] = ()
     """Its own table's first."""
     is_skipped: bool = False
-    pins: Mapping[str, Pin] = field(default_factory=dict)
+    pins: Mapping[str, Pin] = {}
     held_back: str | None = None
     """Why a task that did nothing wrong is not published."""
     postponed: tuple[Check, ...] = ()
     """In an atomic run, the checks that read a table which was not staged yet."""
-    sifted: dict[str, Sifted] = field(default_factory=dict)
+    sifted: dict[str, Sifted] = {}
 
     @property
     def fails(self) -> bool:

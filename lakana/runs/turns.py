@@ -3,7 +3,8 @@
 import logging
 import os
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from lakana import maintenance, names, storage
 from lakana.access.scope import Scope

@@ -1,9 +1,8 @@
 """Starting a job because a table that it watches has changed, or files have landed for one."""
 
 import logging
-from dataclasses import replace
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from lakana import names, storage
 from lakana.access.callers import Actor
@@ -42,7 +41,7 @@ def fire(scope: Scope, deployment: Deployment, job: Job, *, lists_files: bool) -
     run, reason = None, ""
     try:
         run = requests.of_job(scope, deployment, job)
-        run = structs.replace(run, trigger=Trigger.CHANGE, triggered_by=principal or "")
+        run = replace(run, trigger=Trigger.CHANGE, triggered_by=principal or "")
     except (Unavailable, storage.Refused):
         raise  # this worker's trouble, not the job's
     except LakanaError as error:
@@ -63,7 +62,7 @@ def fire(scope: Scope, deployment: Deployment, job: Job, *, lists_files: bool) -
             events.audit(transaction, Event.JOB_START_DROPPED, principal or "", job.name, **facts)
         runs = (*before.runs[-1:], run.id) if run else before.runs
         seen = triggers.watched(state, job)
-        after = structs.replace(before, seen=seen, files=files or before.files, runs=runs)
+        after = replace(before, seen=seen, files=files or before.files, runs=runs)
         triggers.put(transaction, project, job.name, after)
         return True
 

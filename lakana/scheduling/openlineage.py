@@ -5,7 +5,6 @@ They hold names, types and counts, and never an error's text or a row's value.
 
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -15,6 +14,7 @@ from lakana.access.scope import Scope
 from lakana.history import deployments
 from lakana.inspect import lineage, runs
 from lakana.query import history
+from lakana.records import Record
 from lakana.results.runs import CheckResult, Outcome, Run, Task, TaskKind
 from lakana.tables import entries
 from lakana.version import __version__
@@ -46,8 +46,7 @@ def events(scope: Scope, run_id: str) -> Iterator[Json]:
     return _Story(scope, run, inputs, lineage.column_sources(scope, built)).events()
 
 
-@dataclass(frozen=True)
-class _Story:
+class _Story(Record, frozen=True):
     scope: Scope
     run: Run
     inputs: Mapping[str, Sequence[str]]

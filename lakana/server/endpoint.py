@@ -5,7 +5,6 @@ import logging
 from collections.abc import Callable
 from contextlib import closing, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
 
 import anyio.to_thread
 from starlette.types import Receive, Scope, Send
@@ -15,6 +14,7 @@ from lakana.access import callers
 from lakana.client.connection import Connection
 from lakana.client.contract import Error, Failure, Message
 from lakana.lake.lake import Lake
+from lakana.records import Record
 from lakana.server.exchange import Exchange, Gone
 from lakana.settings import Settings
 from lakana.sql import databases
@@ -42,8 +42,7 @@ class ToCaller(logging.Handler):
         _messages.get([]).append(Message(record.levelno, text))
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(Record, frozen=True):
     """All that requests share."""
 
     lake: Lake
@@ -60,8 +59,7 @@ def as_failure(error: Error) -> tuple[int, object]:
     return STATUSES.get(error.type, 500), Failure(error)
 
 
-@dataclass(frozen=True)
-class Endpoint:
+class Endpoint(Record, frozen=True):
     site: Site
     work: Callable[[Exchange, Connection], None]
     refusal: Callable[[Error], tuple[int, object]] = as_failure

@@ -6,8 +6,10 @@ needs to know of macros. A body takes one line, so the lines of the query around
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 
+from msgspec import Struct
+
+from lakana.records import Record
 from lakana.sql import macros, quoting
 from lakana.sql.macros import Macro
 from lakana.sql.query import QueryRefused, Span
@@ -95,8 +97,7 @@ def inlined(
     return "".join(pieces) + tokens.text[done:]
 
 
-@dataclass(frozen=True)
-class _Frame:
+class _Frame(Record, frozen=True):
     text: Text
     arguments: Mapping[str, str]
     macro: Macro | None = None
@@ -104,11 +105,10 @@ class _Frame:
     in_subquery: bool = False
 
 
-@dataclass
-class _Inliner:
+class _Inliner(Struct):
     known: Definitions
     max_chars: int
-    calls: int = field(default=0, init=False)
+    calls: int = 0
 
     def replacement(self, frame: _Frame, index: int) -> tuple[int, str] | None:
         """The last token of what begins here and must be replaced, and SQL for it."""

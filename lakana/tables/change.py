@@ -5,9 +5,9 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import field
 from msgspec.structs import replace
 
 from lakana import clock, storage
@@ -28,8 +28,7 @@ def new_snapshot_id() -> int:
     return int.from_bytes(os.urandom(7)) % (2**53 - 1) + 1
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Record, frozen=True):
     schema: Schema
     spec: PartitionSpec
     added: tuple[DataFile, ...]
@@ -40,12 +39,12 @@ class Change:
     """A compaction."""
     is_exact: bool = False
     """The added files have just the schema's names and types, as DuckDB reads them."""
-    state: Mapping[str, str | None] = field(default_factory=dict)
+    state: Mapping[str, str | None] = {}
     """Keys of `Snapshot.state` to set or, with None, to remove. The others last as the rows do."""
     snapshot_id: int = field(default_factory=new_snapshot_id)
     order: SortOrder | None = None
     """The table's sort order from now on. None leaves it."""
-    state_files: Mapping[str, bytes] = field(default_factory=dict)
+    state_files: Mapping[str, bytes] = {}
     """State that is too large for the summary, by keys that end in `metadata.STATE_FILE`."""
 
     def applied_to(self, existing: Scan | None) -> Scan:

@@ -213,7 +213,7 @@ class TableEntry(Stored, frozen=True):
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True)  # No record, as a subclass reads these only when asked.
 class TableVersion:
     """One state of a table, such as a staged one, to read in place of the published one."""
 

@@ -5,12 +5,12 @@ A field keeps its id only while its old files still read as the same column. Ids
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 
 from msgspec.structs import replace
 
 from lakana.errors import ValidationError
+from lakana.records import Record
 from lakana.tables import schema
 from lakana.tables.schema import Field, Schema, Type
 from lakana.tables.types import Incoming
@@ -27,8 +27,7 @@ class Absent(Enum):
     FILL = auto()
 
 
-@dataclass(frozen=True)
-class SchemaChangePolicy:
+class SchemaChangePolicy(Record, frozen=True):
     """The rules for rows that join the standing ones."""
 
     absent: Absent

@@ -1,13 +1,13 @@
 """A snapshot's files, found only when they are needed, so that a scan can skip whole manifests."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from msgspec.structs import replace
 
 from lakana.errors import ValidationError
+from lakana.records import Record
 from lakana.tables import manifests, schema
 from lakana.tables.manifests import Content, DataFile, ManifestFile
 from lakana.tables.metadata import Metadata
@@ -24,8 +24,7 @@ def unreadable(name: str, feature: str) -> Unreadable:
     )
 
 
-@dataclass(frozen=True, eq=False)
-class Listing:
+class Listing(Record, frozen=True, eq=False, dict=True):
     name: str
     table: Metadata
     manifests: tuple[ManifestFile, ...]
@@ -77,12 +76,11 @@ class Listing:
         )
 
 
-@dataclass(frozen=True, eq=False)
 class Listed(Sequence[DataFile]):
     """The data files or the delete files of a listing."""
 
-    listing: Listing
-    deletes: bool = False
+    def __init__(self, listing: Listing, deletes: bool = False) -> None:
+        self.listing, self.deletes = listing, deletes
 
     def __getitem__(self, index: Any) -> Any:
         return self.listing.files[self.deletes][index]

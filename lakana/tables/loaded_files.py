@@ -7,12 +7,12 @@ next snapshot shares the layers that stay, so no run but a rare one writes the w
 import gzip
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
 
 import msgspec
+from msgspec import Struct
 
 from lakana import storage
 from lakana.records import Stored, decode
@@ -43,8 +43,7 @@ _Layer = dict[str, LoadedFile | None]
 """By path. None takes back what a lower layer says."""
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(Struct, frozen=True, dict=True):
     layers: tuple[tuple[str, _Layer], ...] = ()
     """From the bottom up, each with its location."""
 

@@ -3,12 +3,13 @@
 A manifest whose partitions cannot hold such a row is not even read.
 """
 
-import dataclasses
 import operator
 import re
 from collections.abc import Sequence
 from math import inf
 from typing import Any
+
+from msgspec.structs import replace
 
 from lakana.errors import QueryFailed
 from lakana.records import Record
@@ -150,7 +151,7 @@ def prune(scan: Scan, uses: Sequence[Sequence[Comparison]]) -> Scan:
     if listing and isinstance(scan.deletes, Listed) and scan.deletes.listing is listing:
         wanted = tuple(filter(may_list, listing.manifests))
         if len(wanted) < len(listing.manifests):
-            narrowed = dataclasses.replace(listing, manifests=wanted)
+            narrowed = replace(listing, manifests=wanted)
             scan = of_listing(scan.schema, narrowed, scan.is_uniform)
     return scan.only(filter(may_hold, scan.files))
 

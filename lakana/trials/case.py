@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from lakana import names
 from lakana.attempts import Attempt, Built
@@ -26,6 +26,7 @@ from lakana.project.manifest import Asset, Check, Engine, Language, OnFailure
 from lakana.project.problems import Fault, Problem
 from lakana.project.sql_file import Queries
 from lakana.query.reader import Reader
+from lakana.records import Record
 from lakana.results.runs import Outcome
 from lakana.results.tables import Column
 from lakana.results.trials import UnitTestResult
@@ -46,8 +47,7 @@ _Rows = tuple[dict[str, Any], ...]
 _Reading = TypeVar("_Reading", Asset, Check)
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(Record, frozen=True):
     name: str
     path: str
     test: UnitTest
@@ -239,9 +239,9 @@ def _number(text: str) -> float | str:
 def _frozen(reading: _Reading, now: datetime) -> _Reading:
     if not reading.query or not reading.query.volatile:
         return reading
-    reading = msgspec.structs.replace(reading, query=_with_clock(reading.query, now))
+    reading = replace(reading, query=_with_clock(reading.query, now))
     if isinstance(reading, Check) and reading.row_test:
-        return msgspec.structs.replace(reading, row_test=clocks.frozen(reading.row_test, now))
+        return replace(reading, row_test=clocks.frozen(reading.row_test, now))
     return reading
 
 

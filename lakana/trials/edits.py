@@ -1,8 +1,9 @@
 """What the files change of an environment's tables: which must be built, and how they change."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from lakana import names
 from lakana.access.scope import Scope
@@ -10,6 +11,7 @@ from lakana.history import deployments
 from lakana.materializations.keeping import KeepsRows
 from lakana.materializations.registry import materialization_of
 from lakana.project.manifest import Asset, Check, Engine, Manifest, OnFailure
+from lakana.records import Record
 from lakana.results.trials import TableChange
 from lakana.runs import planning, provenance
 from lakana.tables import entries
@@ -18,8 +20,7 @@ if TYPE_CHECKING:
     from lakana.sql.impact import Impact
 
 
-@dataclass(frozen=True)
-class Edits:
+class Edits(Record, frozen=True):
     """A project as its files have it, beside what the environment has built of it."""
 
     scope: Scope
@@ -79,14 +80,13 @@ def changes(edits: Edits) -> dict[str, TableChange]:
     return found | dict.fromkeys(removed, TableChange.REMOVED)
 
 
-@dataclass
-class _Reach:
+class _Reach(Struct):
     edits: Edits
-    whole: set[str] = field(default_factory=set)
+    whole: set[str] = set()
     """The keys of the tables whose rows may be others."""
-    columns: dict[str, frozenset[str]] = field(default_factory=dict)
+    columns: dict[str, frozenset[str]] = {}
     """For those that keep their rows, the columns that are new, gone or different."""
-    schemas: dict[str, Sequence[str]] = field(default_factory=dict)
+    schemas: dict[str, Sequence[str]] = {}
 
     def change_of(self, asset: Asset) -> TableChange | None:
         edits, key = self.edits, names.key(asset.name)

@@ -3,7 +3,6 @@
 import functools
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 
 from lakana import names
@@ -13,6 +12,7 @@ from lakana.errors import QueryFailed
 from lakana.project import values
 from lakana.project.document import Node
 from lakana.project.problems import Fault
+from lakana.records import Record
 from lakana.sql import constants, quoting
 from lakana.trials.definitions import Rows
 
@@ -20,8 +20,7 @@ _EXACT = re.compile(r"U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(\d+,\s*(\d
 _TIME_OF_DAY = re.compile(r"[T ][0:.]*[1-9]")
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(Record, frozen=True):
     """What is known of a table's columns."""
 
     table: str

@@ -1,9 +1,8 @@
 """`lakana preview`: the rows that the files on disk would give a table, with nothing published."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
-import msgspec
+from msgspec.structs import replace
 
 from lakana import names
 from lakana.access.scope import Scope
@@ -45,7 +44,7 @@ def preview(
     if any(a.language == Language.PYTHON or _reads_a_catalog(edits, a) for a in needed):
         scope.rights.require(Action.DEPLOY_CODE)
     if all(asset.language == Language.SQL for asset in needed):
-        project = msgspec.structs.replace(project, files={})
+        project = replace(project, files={})
 
     def read(reader: Reader) -> Reading:
         versions = dict(catalog_tables.versions(scope, project))

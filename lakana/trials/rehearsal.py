@@ -4,9 +4,8 @@ import math
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 
-import msgspec
+from msgspec.structs import replace
 
 from lakana import clock, names
 from lakana.access.scope import Scope
@@ -18,6 +17,7 @@ from lakana.history.deployments import Version
 from lakana.history.runs import LEASES, Claim, Lease, RunEntry, RunOptions, Step
 from lakana.lake.lake import DEFAULT_ENVIRONMENT, Environment, Lake
 from lakana.project.manifest import Asset, Check, Manifest
+from lakana.records import Record
 from lakana.results.runs import TaskKind
 from lakana.results.tables import Column, TableKind
 from lakana.runs import building
@@ -27,8 +27,7 @@ from lakana.tables.entries import TableEntry, TableVersion
 from lakana.write.updates import Target
 
 
-@dataclass(frozen=True)
-class Rehearsal:
+class Rehearsal(Record, frozen=True):
     """Its scope says what can be read. All that is written lies in its engine's scratch folder."""
 
     scope: Scope
@@ -46,7 +45,7 @@ class Rehearsal:
         watchdog: Watchdog,
     ) -> Iterator[Attempt]:
         """`versions` are read in place of the tables that have their keys."""
-        key, run = names.key(asset.name), msgspec.structs.replace(self.claim.run, options=options)
+        key, run = names.key(asset.name), replace(self.claim.run, options=options)
         claim, step = replace(self.claim, run=run), Step(0, asset.name, TaskKind.ASSET, 1)
         execution = Execution(
             self.scope,
@@ -81,12 +80,11 @@ def rehearsal(
         )
     else:
         scope = replace(scope.with_every_right(), environment=scratch, state=scratch.log.state)
-        manifest = msgspec.structs.replace(manifest, sources=(), catalogs={})
+        manifest = replace(manifest, sources=(), catalogs={})
     return Rehearsal(scope, engine, manifest, Claim(run, 1, staging.new_stage(scope.state)))
 
 
-@dataclass(frozen=True)
-class _Aside(Environment):
+class _Aside(Environment, frozen=True):
     """An environment whose log and new files are elsewhere."""
 
     elsewhere: str

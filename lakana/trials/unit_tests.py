@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from functools import cached_property
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from lakana import names
@@ -76,12 +76,11 @@ def _table(test: str) -> str:
     return names.key(test.rpartition("/")[0])
 
 
-@dataclass
-class _Suite:
+class _Suite(Struct, dict=True):
     scope: Scope
     files: ProjectFiles
     project: Manifest
-    _watchdogs: list[Watchdog] = field(default_factory=list)
+    _watchdogs: list[Watchdog] = []
 
     def run(self, paths: set[str]) -> list[UnitTestResult]:
         results, cases = {}, []

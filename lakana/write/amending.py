@@ -5,12 +5,15 @@ with them, so an append, a merge and a replacement need know nothing of this.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from functools import cached_property
+
+from msgspec import field
+from msgspec.structs import replace
 
 from lakana.engines import writing
 from lakana.engines.duck import Session
 from lakana.engines.plan import Plan
+from lakana.records import Record
 from lakana.sql import quoting
 from lakana.tables import schema
 from lakana.tables.manifests import DataFile
@@ -20,16 +23,14 @@ from lakana.write.batch import Batch, retyped
 from lakana.write.updates import RowsUpdate, TableUpdate, Target
 
 
-@dataclass(frozen=True)
-class Relabelling:
+class Relabelling(Record, frozen=True):
     """For some values of a text column, the value that their rows get. With None, the rows go."""
 
     column: str
     values: Mapping[str, str | None]
 
 
-@dataclass(frozen=True)
-class _Amended(Target):
+class _Amended(Target, frozen=True, dict=True):
     rows: Scan
 
     @cached_property
@@ -37,8 +38,7 @@ class _Amended(Target):
         return self.rows
 
 
-@dataclass(frozen=True)
-class _Amending(Batch):
+class _Amending(Batch, frozen=True):
     rows: Plan
     found: Target
     state_files: Mapping[str, bytes]

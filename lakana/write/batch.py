@@ -1,8 +1,9 @@
 """A batch: new rows in a table's next schema, and writing them as its staged update."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+
+from msgspec.structs import replace
 
 from lakana.engines import writing
 from lakana.engines.duck import Session
@@ -26,8 +27,7 @@ from lakana.write.merging import MergeRules, Rewrite
 from lakana.write.updates import DefinitionUpdate, OnConflict, RowsUpdate, TableUpdate, Target
 
 
-@dataclass(frozen=True)
-class WriteSpec:
+class WriteSpec(Record, frozen=True):
     """How rows are written to a table."""
 
     policy: SchemaChangePolicy | None = None
@@ -35,13 +35,13 @@ class WriteSpec:
     on_conflict: OnConflict = OnConflict.OVERWRITE
     partition_by: PartitionBy | None = None
     docs: Mapping[str, str] | None = None
-    properties: Mapping[str, str | None] = field(default_factory=dict)
+    properties: Mapping[str, str | None] = {}
     sort_by: SortBy | None = None
-    renamed: Mapping[str, str] = field(default_factory=dict)
+    renamed: Mapping[str, str] = {}
     """From the key of a stored column's name to its later name."""
-    state: Mapping[str, str | None] = field(default_factory=dict)
+    state: Mapping[str, str | None] = {}
     """What to record with any rows that it changes. Unlike a batch's, it makes no snapshot."""
-    added: Mapping[str, Callable[[Schema], Type]] = field(default_factory=dict)
+    added: Mapping[str, Callable[[Schema], Type]] = {}
     """Columns that come as NULL, for the materialization to fill. Each type is from the others."""
 
     def stored(self, target: Target, given: Iterable[str]) -> Scan | None:
@@ -84,16 +84,17 @@ class Since(Record, frozen=True):
         return merging.unordered_message(self.column, "incremental_key", what)
 
 
-@dataclass(frozen=True)
-class Batch(ABC):
-    """Rows that have just `columns`. Each step runs on DuckDB, unless their own engine has it."""
-
+class _Shaped(Record, frozen=True):
     session: Session
     target: Target
     spec: WriteSpec
     columns: Schema
-    _: KW_ONLY
-    state: Mapping[str, str | None] = field(default_factory=dict)
+
+
+class Batch(_Shaped, frozen=True, kw_only=True):
+    """Rows that have just `columns`. Each step runs on DuckDB, unless their own engine has it."""
+
+    state: Mapping[str, str | None] = {}
     """What to record with the rows, to be `Target.state` in the next run."""
 
     @property
@@ -209,8 +210,7 @@ class Batch(ABC):
         )
 
 
-@dataclass(frozen=True)
-class _Planned(Batch):
+class _Planned(Batch, frozen=True):
     rows: Plan
 
     @property

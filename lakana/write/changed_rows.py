@@ -4,10 +4,11 @@ Whatever builds on the table's changes then reads those, and need not compare th
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import msgspec
+from msgspec.structs import asdict, replace
 
 from lakana.tables.changelog import FileChanges
 from lakana.tables.entries import TableVersion
@@ -26,8 +27,7 @@ class ChangedVersion(TableVersion):
     changes: FileChanges | None = None
 
 
-@dataclass(frozen=True)
-class UpdateWithExtraFiles(RowsUpdate):
+class UpdateWithExtraFiles(RowsUpdate, frozen=True, dict=True):
     extra: tuple[DataFile, ...] = ()
     """New files that are no data files. See `extra_files`."""
     changes: FileChanges | None = None
@@ -53,6 +53,6 @@ def with_extra_files(
         extra += (file for files in sides for file in files if file.path not in data)
         listed = (tuple(ExtraFile(f.path, f.rows, f.size) for f in files) for files in sides)
         record = msgspec.json.encode(ChangedRows(change.snapshot_id, *listed)).decode()
-    own = {field.name: getattr(update, field.name) for field in fields(update)}
+    own = asdict(update)
     own["change"] = replace(change, state={**change.state, CHANGED_ROWS: record})
     return UpdateWithExtraFiles(**own, extra=tuple(extra), changes=changes)

@@ -1,9 +1,7 @@
 """The one commit by which any table changes. Failing data is committed only as a tag."""
 
-import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -22,6 +20,7 @@ from lakana.history.deployments import DEPLOYMENTS, Deployment
 from lakana.history.events import Event
 from lakana.lake.lake import Environment
 from lakana.lake.state import State, Transaction
+from lakana.records import Record
 from lakana.results.access import Action
 from lakana.results.runs import RollbackOutcome
 from lakana.results.tables import TableKind
@@ -45,8 +44,7 @@ T = TypeVar("T")
 _REBASES = 50
 
 
-@dataclass(frozen=True)
-class Write:
+class Write(Record, frozen=True):
     """An update, and what its commit is to do and record."""
 
     update: TableUpdate
@@ -56,7 +54,7 @@ class Write:
     provenance: Provenance | None = None
     event: Event | None = None
     """The audit event, in place of the one that the verdict gives."""
-    details: Mapping[str, object] = field(default_factory=dict)
+    details: Mapping[str, object] = {}
     action: Action | None = None
     """The right that it needs, if not the one to create or write the table."""
     is_checked: bool = False
@@ -70,14 +68,13 @@ class Write:
         return names.key(self.mark.repository) if self.mark and not self.event else None
 
 
-@dataclass(frozen=True)
-class AppliedUpdate:
+class AppliedUpdate(Record, frozen=True):
     """What the commit does to one table."""
 
     before: TableEntry | None
     after: TableEntry | None
     rollback: RollbackOutcome | None = None
-    files: Mapping[str, bytes] = field(default_factory=dict)
+    files: Mapping[str, bytes] = {}
     saves_rows: bool = False
     update: TableUpdate | None = None
     """As it is published, on top of whatever came meanwhile."""
@@ -189,7 +186,7 @@ def _as_audited(applied: AppliedUpdate, audits: Sequence[Audit]) -> AppliedUpdat
         if audit.is_owner:
             kept = audit.mark if audit.verdict is Verdict.PUBLISH_AS_KEPT else None
             after = replace(after, kept=kept)
-    return dataclasses.replace(applied, after=replace(after, unchecked=False), audits=own)
+    return replace(applied, after=replace(after, unchecked=False), audits=own)
 
 
 def _blocked(
@@ -283,9 +280,9 @@ def _applied_in(state: State, write: Write, guarding: Sequence[Deployment]) -> A
     target = write.update.target
     now = entries.lookup(state, target.name)
     if write.precedes_appends and any(names.key(target.name) in d.guarded for d in guarding):
-        write = dataclasses.replace(write, precedes_appends=False)  # no check saw the two together
+        write = replace(write, precedes_appends=False)  # no check saw the two together
     if target.is_new and now and now.is_vacant:
-        return dataclasses.replace(_apply(write, None), before=now)
+        return replace(_apply(write, None), before=now)
     return _apply(write, now)
 
 
@@ -309,7 +306,7 @@ def _apply(write: Write, now: TableEntry | None) -> AppliedUpdate:
     after = _marked(after, target.entry, write)
     if is_passed:  # no check has seen the appended rows
         after = replace(after, unchecked=True, provenance=None)
-    rebased = update if target is began else dataclasses.replace(update, target=target)
+    rebased = update if target is began else replace(update, target=target)
     return AppliedUpdate(now, after, None, files, saves_rows=True, update=rebased)
 
 

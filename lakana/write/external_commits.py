@@ -1,7 +1,6 @@
 """Changes that another Iceberg engine has staged: what must hold before one is published."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace as with_fields
 from functools import cache
 
 from msgspec.structs import replace
@@ -24,7 +23,7 @@ _THREADS = 16
 def staged(scope: Scope, target: Target, table: Metadata, opened: Mapping[str, int]) -> TableUpdate:
     """The table as the other engine has it. `opened` has when it began each file, where known."""
     if target.is_new and all(each.id != table.table_uuid for each in scope.state.all(TABLES)):
-        target = with_fields(target, entry=replace(target.entry, id=table.table_uuid))
+        target = replace(target, entry=replace(target.entry, id=table.table_uuid))
     if (table.table_uuid, table.location, table.format_version) != (
         target.entry.id,
         target.location,
@@ -48,7 +47,7 @@ def staged(scope: Scope, target: Target, table: Metadata, opened: Mapping[str, i
     # Its files carry no stage, so the write is as old as the oldest of them.
     began = _began(target, table, new, opened)
     if began < staging.stage_time(target.stage):
-        target = with_fields(target, stage=f"{began:013}-{clock.new_id()}")
+        target = replace(target, stage=f"{began:013}-{clock.new_id()}")
     staging.require_intact(scope.state, target.stage)
     added = sum(int(snapshot.summary.get("added-records", 0)) for snapshot in new)
     table = _with_state(table, new)

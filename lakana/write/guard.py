@@ -6,8 +6,10 @@ on record as a run of the project, with the trigger `write`.
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
 from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from lakana import clock, names
 from lakana.access.scope import Scope, with_tables_under_views
@@ -64,8 +66,7 @@ class Audit(Record, frozen=True):
         return [_finding(each) for each in found if each.blocks or not is_blocked]
 
 
-@dataclass
-class Guard:
+class Guard(Struct, dict=True):
     """The audits of one commit."""
 
     scope: Scope

@@ -1,11 +1,10 @@
 """Writing a table by hand from a query, from files or from a stream of Arrow."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from lakana import names
 from lakana.access.scope import Scope
@@ -89,7 +88,7 @@ def from_files(
             raise
         guess = False
         written = _write(scope, name, mode, source)
-    return structs.replace(written, warnings=(*hints, *written.warnings))
+    return replace(written, warnings=(*hints, *written.warnings))
 
 
 def _differences(table: Schema, given: Sequence[str]) -> Iterator[str]:

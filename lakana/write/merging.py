@@ -1,12 +1,12 @@
 """Merging rows by key, in DuckDB: which of them change the table, and which files to rewrite."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from lakana import names
 from lakana.engines.duck import Session
 from lakana.engines.failures import EngineError
 from lakana.engines.plan import Plan
+from lakana.records import Record
 from lakana.sql import quoting
 from lakana.sql.query import Comparison
 from lakana.tables import pruning, schema
@@ -19,8 +19,7 @@ _WORTH_A_BITMAP = 100_000
 CAN_BE_INFINITE = ("float", "double", "date", "timestamp", "timestamptz")
 
 
-@dataclass(frozen=True)
-class MergeRules:
+class MergeRules(Record, frozen=True):
     """What a merge does besides replacing the row that has the same key."""
 
     latest_by: str | None = None
@@ -30,8 +29,7 @@ class MergeRules:
     """After FROM, the rows before any was quarantined. No key of theirs is missing."""
 
 
-@dataclass(frozen=True)
-class Rewrite:
+class Rewrite(Record, frozen=True):
     """Rows to write in place of some files."""
 
     rows: Plan

@@ -4,12 +4,12 @@ A query finds the changes, each with the file and the position of the row that i
 files that have such a row are written again.
 """
 
-import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
+from msgspec import Struct
 from msgspec.structs import astuple
 
 from lakana import names
@@ -66,13 +66,12 @@ def execute(scope: Scope, text: str, timeout: float | None) -> Modified:
     return Modified(*astuple(written), *counts)
 
 
-@dataclass
-class _Changes:
+class _Changes(Struct, dict=True):
     statement: Statement
     reader: Reader
     session: Session
     target: Target
-    _assigned: dict[int, list[int]] = dataclasses.field(default_factory=dict)
+    _assigned: dict[int, list[int]] = {}
     """By field id, the clauses that give it a value."""
 
     def stage(self) -> tuple[TableUpdate, list[int]]:

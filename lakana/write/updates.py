@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 
@@ -24,8 +24,7 @@ from lakana.tables.metadata import FAILED_CHECK_TAG, RUN_ID, WITHHELD, Metadata
 from lakana.tables.scan import Scan
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Record, frozen=True, dict=True):
     """A table as a write found it."""
 
     environment: Environment
@@ -122,13 +121,14 @@ class Refresh(Record, frozen=True):
     """None if the next build cannot start from this one."""
 
 
-@dataclass(frozen=True)
-class TableUpdate:
+class _OfTarget(Record, frozen=True):
+    target: Target
+
+
+class TableUpdate(_OfTarget, frozen=True, kw_only=True, dict=True):
     """A table's next state, to which nothing points yet. This base leaves its rows as they are."""
 
-    target: Target
-    _: KW_ONLY
-    properties: Mapping[str, str | None] = field(default_factory=dict)
+    properties: Mapping[str, str | None] = {}
     """Table properties to set or, with None, to remove. `comment` is the description."""
     rows_written: int | None = None
     rows_deleted: int | None = None
@@ -193,8 +193,7 @@ class StagedVersion(TableVersion):
     state: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class RowsUpdate(TableUpdate):
+class RowsUpdate(TableUpdate, frozen=True, dict=True):
     """A new snapshot."""
 
     change: Change
@@ -269,8 +268,7 @@ class RowsUpdate(TableUpdate):
         return self._revised(now, table, files) if is_first else now.revised(table, files)
 
 
-@dataclass(frozen=True)
-class DescriptionUpdate(TableUpdate):
+class DescriptionUpdate(TableUpdate, frozen=True):
     """New descriptions. The schema keeps its id, so the table's readers count as unchanged."""
 
     docs: Mapping[str, str]
@@ -289,8 +287,7 @@ class DescriptionUpdate(TableUpdate):
         return replace(entry, view=view, description=self.properties.get("comment")), {}
 
 
-@dataclass(frozen=True)
-class MetadataUpdate(TableUpdate):
+class MetadataUpdate(TableUpdate, frozen=True, dict=True):
     """The whole of the next metadata, which holds only if the table's entry has not changed."""
 
     metadata: Metadata
@@ -327,8 +324,7 @@ class MetadataUpdate(TableUpdate):
         return self._revised(now, self.metadata, {})
 
 
-@dataclass(frozen=True)
-class DefinitionUpdate(TableUpdate):
+class DefinitionUpdate(TableUpdate, frozen=True, dict=True):
     """A view, an external table or an artifact: all that there is of it stands in its entry."""
 
     definition: View | External | ArtifactVersion
@@ -360,8 +356,7 @@ class DefinitionUpdate(TableUpdate):
         return replace(bare, **{kind.lower(): self.definition})
 
 
-@dataclass(frozen=True)
-class Removal(TableUpdate):
+class Removal(TableUpdate, frozen=True):
     """The end of a table under its name. It holds only if the entry has not changed."""
 
     @property

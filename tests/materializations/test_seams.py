@@ -1,9 +1,9 @@
 """A new materialization or builder is one class and one line of a registry."""
 
 from contextlib import contextmanager
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from lakana.attempts import WorthRetrying
 from lakana.builders.builder import Builder, Definition

@@ -4,13 +4,13 @@ import importlib
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain
 from typing import cast
 from urllib.parse import SplitResult, parse_qs, unquote, urlsplit
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from lakana import names
 from lakana.access import secrets

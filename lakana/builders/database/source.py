@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 from urllib.parse import SplitResult
@@ -12,6 +11,7 @@ import pyarrow as pa
 from lakana.attempts import WorthRetrying
 from lakana.engines.failures import EngineError
 from lakana.errors import LakanaError, ValidationError
+from lakana.records import Record
 from lakana.sql import quoting
 
 MEASURED, UNTYPED = "DECIMAL", '"NULL"'
@@ -19,8 +19,7 @@ MEASURED, UNTYPED = "DECIMAL", '"NULL"'
 CONNECT_SECONDS = 15
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(Record, frozen=True):
     name: str
     fetched: str
     """What to select for it, in the database's SQL."""

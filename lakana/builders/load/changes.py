@@ -1,21 +1,21 @@
 """What the files that have landed mean for a table, given those that it has loaded."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from lakana.formats.partitions import partition_of
 from lakana.tables.loaded_files import LoadedFile, Status
 
 
-@dataclass
-class Changes:
-    new: list[str] = field(default_factory=list)
-    changed: list[str] = field(default_factory=list)
+class Changes(Struct):
+    new: list[str] = []
+    changed: list[str] = []
     """Loaded before, with other bytes."""
-    same: list[str] = field(default_factory=list)
-    renamed: dict[str, str] = field(default_factory=dict)
+    same: list[str] = []
+    renamed: dict[str, str] = {}
     """From the path that is gone to the one that has its bytes."""
-    twins: dict[str, str] = field(default_factory=dict)
+    twins: dict[str, str] = {}
     """From a new path to a loaded one that has the same bytes, and is not taken for its past."""
 
 

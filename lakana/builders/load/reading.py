@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from lakana import clock
 from lakana.engines.duck import Session
@@ -31,8 +32,7 @@ class BadFile(EngineError):
         self.path, self.place = path, place
 
 
-@dataclass
-class Reading:
+class Reading(Struct):
     """The rows so far. Each group must fit the table and the groups before it."""
 
     session: Session
@@ -41,13 +41,13 @@ class Reading:
     policy: SchemaChangePolicy
     columns: Schema
     skips: bool
-    counts: dict[str, int] = field(default_factory=dict)
+    counts: dict[str, int] = {}
     """By path, the rows of each file that was read."""
-    bad: list[BadFile] = field(default_factory=list)
-    hints: dict[str, None] = field(default_factory=dict)
-    _names: dict[str, str] = field(default_factory=dict)
-    _typed: set[str] = field(default_factory=set)
-    _spools: dict[str, Load] = field(default_factory=dict)
+    bad: list[BadFile] = []
+    hints: dict[str, None] = {}
+    _names: dict[str, str] = {}
+    _typed: set[str] = set()
+    _spools: dict[str, Load] = {}
 
     def add(self, copies: Mapping[str, str]) -> None:
         """Read these files, given by path with their copies in the engine's scratch folder."""

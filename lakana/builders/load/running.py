@@ -4,11 +4,10 @@ import hashlib
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import msgspec
-from msgspec import structs
+from msgspec.structs import replace
 
 from lakana import clock, names, storage
 from lakana.access.scope import Scope
@@ -207,7 +206,7 @@ def _recorded(
         if file.row_count is not None or path in found.files
     }
     for old, new in (*zip(news.same, news.same, strict=True), *news.renamed.items()):
-        after[new] = structs.replace(after.pop(old), stamp=found.files[new].stamp)
+        after[new] = replace(after.pop(old), stamp=found.files[new].stamp)
     for path, count in reading.counts.items():
         stamp = found.files[path].stamp
         after[path] = LoadedFile(stamp, digests[path], Status.LOADED, count, run_id, now)

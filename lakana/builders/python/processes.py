@@ -9,16 +9,15 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from lakana.engines.watchdog import TICK, Watchdog
+from lakana.records import Record
 
 _GUARDIAN = Path(__file__).with_name("guardian.py")
 
 
-@dataclass(frozen=True)
-class Exit:
+class Exit(Record, frozen=True):
     status: int
     """Below zero, the signal that ended it."""
     passed_memory: bool = False
@@ -31,8 +30,7 @@ class Exit:
         return f"was ended by {name} ({signal.strsignal(-self.status)})"
 
 
-@dataclass(frozen=True)
-class Supervisor:
+class Supervisor(Record, frozen=True):
     watchdog: Watchdog
     on_output: Callable[[bytes], object]
     on_tick: Callable[[], object]

@@ -5,11 +5,12 @@ import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from lakana import names
 from lakana.access import refusals
@@ -41,8 +42,7 @@ class Outcome(Record, frozen=True):
     has_dicts: bool = False
 
 
-@dataclass
-class Service:
+class Service(Struct):
     attempt: Attempt
     target: Target
     job: Mapping[str, Any]
@@ -50,12 +50,12 @@ class Service:
     starts_over: bool = False
     """In a full refresh its own table has no rows, or a mark read from it would lose them all."""
     outcome: Outcome | None = None
-    written: list[Path] = field(default_factory=list)
+    written: list[Path] = []
     """What its client wrote, from the last `replace` on."""
     replaces: bool = False
     fault: Exception | None = None
     """What fails the attempt, whatever the asset made of it."""
-    _open: dict[socket.socket, tuple[threading.Thread, Watchdog]] = field(default_factory=dict)
+    _open: dict[socket.socket, tuple[threading.Thread, Watchdog]] = {}
 
     @contextmanager
     def listening(self, address: Path) -> Iterator[None]:
@@ -167,7 +167,7 @@ class Service:
     def _table(self, name: str) -> object:
         table = descriptions.table(self.attempt.scope, name)
         is_emptied = names.key(name) == self.attempt.key and self._emptied()
-        return msgspec.structs.replace(table, row_count=0) if is_emptied else table
+        return replace(table, row_count=0) if is_emptied else table
 
     def _emptied(self) -> TableVersion | None:
         rows = self.target.existing if self.starts_over else None

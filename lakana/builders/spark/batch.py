@@ -1,10 +1,11 @@
 """A batch that stays on Spark while it is appended or merged. Any other step is DuckDB's."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
+
+from msgspec.structs import replace
 
 from lakana import storage
 from lakana.builders.builder import RowRequest
@@ -44,8 +45,7 @@ def on_spark(
     target.environment.lake.delete(file.path for file in drafts)
 
 
-@dataclass(frozen=True)
-class _SparkBatch(Batch):
+class _SparkBatch(Batch, frozen=True, dict=True):
     job: Job
     frame: Any
     drafts: list[DataFile]

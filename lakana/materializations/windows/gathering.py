@@ -6,9 +6,11 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import cycle
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from lakana import clock
 from lakana.builders.builder import RowRequest, UnknownColumns
@@ -31,8 +33,7 @@ class _Saved(Record, frozen=True):
     is_quick: bool
 
 
-@dataclass
-class Group:
+class Group(Struct, dict=True):
     """The windows of one commit, as their queries run. Their rows last until `stack` closes."""
 
     build: Build
@@ -41,10 +42,10 @@ class Group:
     stack: ExitStack
     in_parts: bool
     """Whether it may end early, and leave the other windows to a later commit."""
-    done: list[int] = field(default_factory=list)
-    state: dict[str, str | None] = field(default_factory=dict)
+    done: list[int] = []
+    state: dict[str, str | None] = {}
     failure: tuple[str, LakanaError] | None = None
-    _paths: list[str] = field(default_factory=list)
+    _paths: list[str] = []
     _began: float = field(default_factory=time.monotonic)
 
     def of_one(self, numbers: range) -> Plan:

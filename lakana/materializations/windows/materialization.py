@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import replace
 
 import msgspec
+from msgspec.structs import replace
 
 from lakana import clock, names
 from lakana.attempts import Attempt
@@ -146,7 +146,7 @@ class Windows(KeepsRows):
         record = record or WindowRecord(own.column, own.grid, own.first)
         asked = own.asked(run.options, run.clock)
         inputs = watching.inputs(attempt.reader(), self.asset, own)
-        record, stale = msgspec.structs.replace(record, first=own.first), list[int]()
+        record, stale = replace(record, first=own.first), list[int]()
         if record.built:
             accepts = self.on_change is OnChange.KEEP
             stale += by_hand.to_build_again(build, record, accepts=accepts)
@@ -154,7 +154,7 @@ class Windows(KeepsRows):
         if record.run_id not in (run.id, run.resumed_from_run_id or run.id):
             stale += asked if run.options.is_backfill else choosing.looked_back(own, record, asked)
         seen = {key: watched.seen for key, watched in inputs.items()}
-        record = msgspec.structs.replace(record, column=own.column, inputs=seen)
+        record = replace(record, column=own.column, inputs=seen)
         record = choosing.with_stale(record, stale)
         if run.options.is_backfill and not asked:
             attempt.warn("None of its windows lies between --start and --end, and has closed.")
@@ -197,7 +197,7 @@ class Windows(KeepsRows):
         logic = keeping.present_logic(build)
         if done:
             record = choosing.with_built(choosing.with_logic(record, done, logic), done, run.clock)
-            record = msgspec.structs.replace(record, run_id=run.id)
+            record = replace(record, run_id=run.id)
         state = {**group.state, windows.RECORD: msgspec.json.encode(record).decode()}
         if not build.has_old_logic or (record.logic == logic and not record.outdated):
             state = keeping.renewed(build) | state

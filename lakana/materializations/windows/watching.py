@@ -1,8 +1,9 @@
 """Watched inputs: the windows in which their rows were added, changed or removed."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+
+from msgspec.structs import replace
 
 from lakana import names
 from lakana.engines.duck import Session

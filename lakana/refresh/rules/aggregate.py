@@ -4,8 +4,9 @@ The last step works on the written key. What it needs that is spelled otherwise,
 `k`, joins the key. The query binds only if the written key decides that, so no group splits.
 """
 
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from lakana.refresh import aliases, syntax
 from lakana.refresh.changes import FLOATS, Column, empty, place
@@ -60,15 +61,14 @@ def aggregate(planner: Planner, node: Node) -> Relation | None:
     return found
 
 
-@dataclass
-class _Split:
+class _Split(Struct):
     """Gathers the keys of a SELECT, its calls of aggregates and their arguments."""
 
     planner: Planner
     source: Node
     keys: list[Node]
-    arguments: list[Node] = field(default_factory=list)
-    calls: list[tuple[Merge, int | None] | Node] = field(default_factory=list)
+    arguments: list[Node] = []
+    calls: list[tuple[Merge, int | None] | Node] = []
     """How one merges, and its argument. Or, for one that does not merge, the call."""
 
     def over_groups(self, root: Any) -> Any:

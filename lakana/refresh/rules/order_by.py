@@ -1,7 +1,5 @@
 """ORDER BY changes no row. With LIMIT it would, and no rule knows how."""
 
-from dataclasses import dataclass
-
 from lakana.refresh import aliases, syntax
 from lakana.refresh.changes import Delta
 from lakana.refresh.planner import Planner
@@ -11,8 +9,7 @@ from lakana.sql.tree import Node
 _WORDS = {"DESCENDING": " DESC", "NULLS FIRST": " NULLS FIRST", "NULLS_FIRST": " NULLS FIRST"}
 
 
-@dataclass(frozen=True, eq=False)
-class Ordered(Stateless):
+class Ordered(Stateless, frozen=True, eq=False):
     order: str
     """The ORDER BY over its columns' positions, as far as it can be said so. It is not applied."""
 

@@ -5,7 +5,6 @@ of those after it. The terms add up to the whole change.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from lakana.refresh import aliases, syntax
@@ -17,8 +16,7 @@ from lakana.sql.tree import Node
 from lakana.sql.walking import walk
 
 
-@dataclass(frozen=True, eq=False)
-class Select(Stateless):
+class Select(Stateless, frozen=True, eq=False, dict=True):
     node: Node
     template: str
     slots: Sequence[str]

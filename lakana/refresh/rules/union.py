@@ -1,7 +1,6 @@
 """UNION ALL: the change is the union of its branches' changes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from lakana.refresh.changes import Delta, empty
 from lakana.refresh.planner import Planner
@@ -11,8 +10,7 @@ from lakana.sql.tree import Node
 _OPERATORS = {"UNION": " UNION ALL ", "UNION_BY_NAME": " UNION ALL BY NAME "}
 
 
-@dataclass(frozen=True, eq=False)
-class Union(Stateless):
+class Union(Stateless, frozen=True, eq=False):
     operator: str
 
     def sql(self, rows: Rows) -> str:

@@ -1,7 +1,6 @@
 """Window functions and QUALIFY: the partitions that a change touches are computed again."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from lakana.refresh import aliases, syntax
 from lakana.refresh.changes import Keys, by_place, place
@@ -13,8 +12,7 @@ from lakana.sql.tree import Node
 from lakana.sql.walking import walk
 
 
-@dataclass(frozen=True, eq=False)
-class Partitions(Keyed):
+class Partitions(Keyed, frozen=True, eq=False):
     """Its first source has the key of each row that reaches the windows."""
 
     node: Node

@@ -1,9 +1,9 @@
 """The statements of a text, and those among them that are the connection's own affair."""
 
 import re
-from dataclasses import dataclass
 from enum import StrEnum
 
+from lakana.records import Record
 from lakana.server.postgres.refusals import Code, Refusal
 from lakana.sql.tokens import Tokens
 
@@ -29,8 +29,7 @@ class Verb(StrEnum):
     CLOSE = "CLOSE CURSOR"
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(Record, frozen=True):
     verb: Verb
     name: str | None = None
     """Of a setting, a cursor or a statement. None is all of them."""

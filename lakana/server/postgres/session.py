@@ -3,9 +3,11 @@
 import struct
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from enum import Enum
 from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from lakana.engines.watchdog import ABANDONED, Stopped
 from lakana.errors import TooLarge
@@ -30,16 +32,14 @@ class Status(Enum):
     FAILED = b"E"
 
 
-@dataclass
-class Statement:
+class Statement(Struct):
     command: Command
     oids: Sequence[int] = ()
     described: Sequence[int] | None = None
     """The types that the client was told, and by which it will read the rows."""
 
 
-@dataclass
-class Portal:
+class Portal(Struct):
     command: Command
     forms: Sequence[int] = ()
     described: Sequence[int] | None = None

@@ -1,15 +1,15 @@
 """PostgreSQL's types: which one a DuckDB type is sent as, and SQL for a value's two forms."""
 
 import re
-from dataclasses import dataclass
+
+from lakana.records import Record
 
 DAYS_TO_2000 = 10_957
 MICROS_TO_2000 = DAYS_TO_2000 * 86_400 * 10**6
 _AS_TEXT = "CAST({0} AS VARCHAR)"
 
 
-@dataclass(frozen=True)
-class Type:
+class Type(Record, frozen=True):
     oid: int
     array_oid: int
     name: str
@@ -150,8 +150,7 @@ _SENT_AS = {kind.duckdb: kind for kind in ALL} | {
 }
 
 
-@dataclass(frozen=True)
-class Sent:
+class Sent(Record, frozen=True):
     """How a column is sent."""
 
     element: Type
