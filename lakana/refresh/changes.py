@@ -153,9 +153,7 @@ class Scratch:
         """The delta less what cancels, by one GROUP BY with weights."""
         if isinstance(delta, Net) or not delta:
             return delta if isinstance(delta, Net) else Net()
-        restored = ", ".join(
-            f"{place(n)} AS {quoting.identifier(column.name)}" for n, column in enumerate(columns)
-        )
+        restored = _restored(columns)
         if not (delta.plus and delta.minus):
             name, count = self.table(f"FROM {by_place(delta.touched, len(columns))}")
             rows = f"SELECT {restored} FROM {name}" if count else None
@@ -207,6 +205,15 @@ def places(positions: Iterable[int]) -> str:
 def by_place(sql: str, width: int, alias: str = "lakana_rows") -> str:
     """What to put after FROM to read the query's first columns by their places."""
     return f"({sql}) AS {alias}({places(range(width))})"
+
+
+def named(sql: str | None, columns: Sequence[Column]) -> str | None:
+    """The query with those columns' names."""
+    return sql and f"SELECT {_restored(columns)} FROM {by_place(sql, len(columns))}"
+
+
+def _restored(columns: Sequence[Column]) -> str:
+    return ", ".join(f"{place(n)} AS {quoting.identifier(c.name)}" for n, c in enumerate(columns))
 
 
 def weighted(delta: Delta, columns: Sequence[Column]) -> str:

@@ -1,15 +1,17 @@
 """The inputs' changes, taken up through a query's relations. Each is worked out once, if needed."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from lakana import names
 from lakana.refresh import costs
-from lakana.refresh.changes import Column, Delta, Net, Scratch, places
+from lakana.refresh.changes import Column, Delta, Net, Scratch, named, places
 from lakana.refresh.inputs import Sides
 from lakana.refresh.partial_results import Held
+from lakana.refresh.ranges import ALL, Range, Ranges, of_files
 from lakana.refresh.relations import Input, Keyed, Relation, Stateless
 from lakana.refresh.stored import Located, StoredRows
 from lakana.sql import quoting
@@ -26,19 +28,29 @@ class Flow(Struct):
     """The same after the change."""
     _deltas: dict[Relation, Delta] = {}
 
-    def old(self, relation: Relation) -> str:
+    def old(self, relation: Relation, ranges: Ranges = ALL) -> str:
         if isinstance(relation, Input):
             sides = self.inputs[relation.key]
-            return sides.old if self.delta(relation) else sides.new
-        return self.stored[relation].sql() if relation in self.stored else relation.sql(self.old)
+            return sides.old(ranges) if self.delta(relation) else sides.new(ranges)
+        if relation in self.stored:
+            return self.stored[relation].sql()
+        return relation.sql(partial(self.old, ranges=_below(relation, ranges)))
 
-    def new(self, relation: Relation) -> str:
+    def new(self, relation: Relation, ranges: Ranges = ALL) -> str:
         if isinstance(relation, Input):
-            return self.inputs[relation.key].new
+            return self.inputs[relation.key].new(ranges)
         if relation not in self.stored:
-            return relation.sql(self.new)
+            return relation.sql(partial(self.new, ranges=_below(relation, ranges)))
         self.delta(relation)
         return self.updated.get(relation, self.stored[relation]).sql()
+
+    def range_of_delta(self, relation: Relation, position: int) -> Range | None:
+        """Of that column, if it comes straight from an input, whose files tell."""
+        if isinstance(relation, Input):
+            changed = self.inputs[relation.key].changed_files
+            return of_files(changed.files, changed.schema.fields[position]) if changed else None
+        origin = relation.origins([position]).get(position)
+        return None if origin is None else self.range_of_delta(relation.sources[0], origin)
 
     def delta(self, relation: Relation) -> Delta:
         if relation not in self._deltas:
@@ -101,7 +113,11 @@ class Flow(Struct):
             costs.require_few_groups(gone.count, sum(s.rows for s in self.inputs.values()))
         old = f"SELECT {places(n for n in positions if n is not None)} FROM {gone.table}"
         delta = Delta(finished(step.replacement(self, keys, old)), stored.rows_of(gone))
-        delta = self.scratch.net(delta, stored.columns) if delta.minus else delta
+        if step.changes_each_group(self):
+            plus, minus = (named(rows, stored.columns) for rows in (delta.plus, delta.minus))
+            delta = Net(plus, minus, keys.count, gone.count)
+        elif delta.minus:
+            delta = self.scratch.net(delta, stored.columns)
         return delta, replace(gone, key=key if step.merges else None)
 
     def _of_input(self, table: Input) -> Delta:
@@ -131,3 +147,8 @@ class Flow(Struct):
             return list(table.columns)
         used = [column for column in table.columns if names.key(column.name) in self.mentions]
         return used or [table.columns[0]]
+
+
+def _below(relation: Relation, ranges: Ranges) -> Ranges:
+    """The same for its source."""
+    return {origin: ranges[at] for at, origin in relation.origins(ranges).items()}

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
+from lakana.refresh import ranges
 from lakana.refresh.changes import FLOATS, Column, Keys, by_place, place, places, weighted
-from lakana.refresh.relations import Flow, Keyed, Rows, having_keys
+from lakana.refresh.relations import Flow, Keyed, Rows, RowsWithin, having_keys
 from lakana.sql import quoting
 
 
@@ -52,9 +53,14 @@ class Groups(Keyed, frozen=True, eq=False):
         source = self.sources[0]
         return self._grouped(by_place(rows(source), len(source.columns)))
 
-    def groups(self, keys: Keys, rows: Rows) -> str:
+    def groups(self, keys: Keys, rows: RowsWithin) -> str:
         source = self.sources[0]
-        return self._grouped(f"({having_keys(rows(source), len(source.columns), self.key, keys)})")
+        near = rows(source, ranges.of_keys(self.key, keys))
+        return self._grouped(f"({having_keys(near, len(source.columns), self.key, keys)})")
+
+    def changes_each_group(self, flow: Flow) -> bool:
+        counts = any(each.call == "count(*)" for each in self.aggregates)
+        return bool(self.key and self.merges and counts and not flow.delta(self.sources[0]).minus)
 
     def touched(self, flow: Flow) -> Keys | None:
         """After its key, each has what `replacement` needs to know of the change."""

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import duckdb
 import msgspec
@@ -13,9 +13,10 @@ from lakana.engines.duck import Session
 from lakana.engines.plan import Plan
 from lakana.query.reader import Reader, reached
 from lakana.records import Record
-from lakana.refresh import costs
+from lakana.refresh import costs, ranges
 from lakana.refresh.changes import Delta, Rebuild
 from lakana.refresh.planner import Planner, Text
+from lakana.refresh.ranges import ALL, Ranges
 from lakana.refresh.rules.registry import RULES
 from lakana.results.tables import TableKind
 from lakana.sql.query import Comparison
@@ -33,13 +34,15 @@ class Sides(Record, frozen=True):
     """One table, as SELECTs."""
 
     name: str
-    old: str
-    new: str
+    old: Callable[[Ranges], str]
+    new: Callable[[Ranges], str]
     delta: Delta
     rows: int
     """In the larger of its two states."""
     changed: int = 0
     """The rows in the files of the delta."""
+    changed_files: Scan | None = None
+    """Those files, unless a mask may show other values than they hold."""
 
 
 class Inputs:
@@ -93,24 +96,41 @@ class Inputs:
         return {key: changes for key, changes in found.items() if changes}
 
     def sides(self, before: Basis | None, changes: dict[str, FileChanges]) -> dict[str, Sides]:
-        found, filters = {}, self._filters()
-        for key, table in self.tables.items():
+        filters = self._filters()
+        return {
+            key: self._sides(key, filters[key], before, changes.get(key)) for key in self.tables
+        }
 
-            def select(scan: Scan, key: str = key) -> str:
-                is_masked = self.reader.scope.rights.policies_on(key)
-                return self._select(key, scan if is_masked else pruning.prune(scan, filters[key]))
+    def _sides(
+        self,
+        key: str,
+        filters: Sequence[Sequence[Comparison]],
+        before: Basis | None,
+        change: FileChanges | None,
+    ) -> Sides:
+        table, is_masked = self.tables[key], bool(self.reader.scope.rights.policies_on(key))
 
-            scan, name = _scan(table), table.entry.name
-            new, rows = select(scan), costs.rows_in(scan.files)
-            found[key] = Sides(name, new, new, Delta(), rows)
-            if before and (change := changes.get(key)):
-                old = self._at(table, before.inputs[key].snapshot_id)
-                both = (change.added, change.removed)
-                delta = Delta(*(select(each) if each.files else None for each in both))
-                rows = max(rows, costs.rows_in(old.files))
-                changed = sum(costs.rows_in(each.files) for each in both)
-                found[key] = Sides(name, select(old), new, delta, rows, changed)
-        return found
+        def selector(scan: Scan) -> Callable[[Ranges], str]:
+            scan = scan if is_masked else pruning.prune(scan, filters)
+            whole = self._select(key, scan)  # now, so that `reach` has all its files
+
+            def within(wanted: Ranges) -> str:
+                files = ranges.files_within(scan, ALL if is_masked or scan.deletes else wanted)
+                return (
+                    whole if len(files) == len(scan.files) else self._select(key, scan.only(files))
+                )
+
+            return within
+
+        scan, name = _scan(table), table.entry.name
+        new, rows = selector(scan), costs.rows_in(scan.files)
+        if not (before and change):
+            return Sides(name, new, new, Delta(), rows)
+        old, both = self._at(table, before.inputs[key].snapshot_id), (change.added, change.removed)
+        delta = Delta(*(selector(each)(ALL) if each.files else None for each in both))
+        files = scan.only(file for each in both for file in each.files)
+        rows, changed = max(rows, costs.rows_in(old.files)), costs.rows_in(files.files)
+        return Sides(name, selector(old), new, delta, rows, changed, None if is_masked else files)
 
     def _add(self, key: str) -> None:
         if names.is_system(key):

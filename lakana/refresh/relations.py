@@ -1,15 +1,21 @@
 """The interfaces of what the rules make: a step of a query, which can tell its own change."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Protocol
 
 from lakana.records import Record
 from lakana.refresh.changes import Column, Delta, Keys, Net, Scratch, by_place, place
+from lakana.refresh.ranges import ALL, Range, Ranges
 
 Rows = Callable[["Relation"], str]
 """From a relation to the SELECT of its rows at one time."""
+
+
+class RowsWithin(Protocol):
+    def __call__(self, relation: "Relation", ranges: Ranges = ALL) -> str:
+        """As `Rows`, but it may leave out rows that are outside the ranges."""
 
 
 class Flow(Protocol):
@@ -17,9 +23,11 @@ class Flow(Protocol):
 
     scratch: Scratch
 
-    def old(self, relation: "Relation") -> str: ...
+    def old(self, relation: "Relation", ranges: Ranges = ALL) -> str: ...
 
-    def new(self, relation: "Relation") -> str: ...
+    def new(self, relation: "Relation", ranges: Ranges = ALL) -> str: ...
+
+    def range_of_delta(self, relation: "Relation", position: int) -> Range | None: ...
 
     def delta(self, relation: "Relation") -> Delta: ...
 
@@ -37,6 +45,13 @@ class Relation(Record, frozen=True, eq=False, dict=True):
     def passes(self, position: int) -> int | None:
         """Where that column of its only source comes out as it went in, if it works row by row."""
         return None
+
+    def origins(self, positions: Collection[int]) -> dict[int, int]:
+        """The reverse of `passes`, for those of these columns that come so."""
+        width = len(self.sources[0].columns) if positions and len(self.sources) == 1 else 0
+        return {
+            at: n for n in range(width) if (at := self.passes(n)) is not None and at in positions
+        }
 
     @property
     def keeps_every_row(self) -> bool:
@@ -98,8 +113,12 @@ class Keyed(Relation, frozen=True, eq=False):
         """The keys of the groups that may have changed, if there are any."""
 
     @abstractmethod
-    def groups(self, keys: Keys, rows: Rows) -> str:
+    def groups(self, keys: Keys, rows: RowsWithin) -> str:
         """A SELECT of the rows of those groups."""
+
+    def changes_each_group(self, flow: Flow) -> bool:
+        """Whether it is known that each touched key has one new row, unlike any before."""
+        return False
 
     def replacement(self, flow: Flow, keys: Keys, stored: str) -> str:
         """The new rows of the touched groups, given their stored ones."""

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from lakana.engines import writing
 from lakana.records import Record
-from lakana.refresh import costs
+from lakana.refresh import costs, ranges
 from lakana.refresh.changes import (
     Column,
     Delta,
@@ -21,7 +21,7 @@ from lakana.refresh.changes import (
 )
 from lakana.refresh.relations import having_keys
 from lakana.sql import quoting
-from lakana.tables import pruning, schema, types, values
+from lakana.tables import types
 from lakana.tables.changelog import FileChanges
 from lakana.tables.manifests import DataFile
 from lakana.tables.metadata import UNSORTED, PartitionSpec, SortOrder
@@ -102,13 +102,7 @@ class StoredRows(Record, frozen=True):
 
     def having(self, positions: Sequence[int], keys: Keys) -> Located:
         """The rows that have one of the keys in those columns."""
-        bounds, fields = [], [self.scan.schema.fields[position] for position in positions]
-        for field, column, span in zip(fields, keys.columns, keys.spans, strict=True):
-            if schema.to_duckdb(field.type) == column.type and not span.has_null:
-                for operator, text in ((">=", span.low), ("<=", span.high)):
-                    if text and (value := values.from_text(field.type, text)) is not None:
-                        bounds.append(pruning.Bound(field, operator, (value,)))
-        files = [file for file in self.scan.files if all(bound.admits(file) for bound in bounds)]
+        files = ranges.files_within(self.scan, ranges.of_keys(positions, keys))
         rows = having_keys(self.sql(files, with_file=True), len(self.columns), positions, keys)
         return Located(*self.scratch.table(rows), files)
 
@@ -122,7 +116,7 @@ class StoredRows(Record, frozen=True):
         """A delta that removes rows must be a `Net`. `among` are stored rows that include those."""
         hit, left, removed = list[DataFile](), None, 0
         if isinstance(delta, Net) and delta.minus:
-            (hit, left), removed = self._without(delta.minus, among), delta.removed
+            (hit, left), removed = self._without(delta, among), delta.removed
         elif not delta:
             return Rewritten()
         paths = {file.path for file in hit}
@@ -143,15 +137,17 @@ class StoredRows(Record, frozen=True):
             raise Rebuild(_ASTRAY)
         return Rewritten(added, frozenset(file.path for file in (*hit, *small)), rows, changes)
 
-    def _without(self, minus: str, among: Located | None) -> tuple[list[DataFile], str]:
-        """The files that hold those rows, and a SELECT of their other rows."""
-        scratch, width = self.scratch, len(self.columns)
+    def _without(self, delta: Net, among: Located | None) -> tuple[list[DataFile], str]:
+        """The files that hold the rows that go, and a SELECT of their other rows."""
+        scratch, width, minus = self.scratch, len(self.columns), delta.minus or ""
         positions = among.key if among and among.key is not None else range(width)
         picked = f"SELECT {places(positions) or 'true'} FROM {by_place(minus, width)}"
         keys = scratch.keys(picked, [self.columns[position] for position in positions])
         among = among or self.having(positions, keys)
         same = keys.matching([place(position) for position in positions], ranged=False)
         matched = f"FROM {among.table} SEMI JOIN {keys.source} ON {same}"
+        if among.key is not None and among.count == delta.removed:
+            matched = f"FROM {among.table}"
         found = scratch.session.rows(f"SELECT DISTINCT {_FILE} FROM ({matched}) ORDER BY ALL")
         hit = [among.files[index] for (index,) in found]
         left = f"SELECT * FROM {by_place(self.sql(hit), width)} ANTI JOIN {keys.source} ON {same}"

@@ -27,6 +27,11 @@ NESTING = [
     "SELECT a.k, b.g, c.v, b.d, a.f FROM {s} AS a LEFT JOIN {t} AS b ON a.k = b.v AND a.g = b.g "
     "LEFT JOIN {s} AS c ON c.k = b.k AND c.v = a.v",
     "SELECT a.* FROM {s} AS a LEFT JOIN {t} AS b ON a.k = b.v WHERE b.v IS NULL",
+    "SELECT a.k, b.g, c.v, b.d, a.f FROM {s} AS a JOIN {t} AS b ON a.v = b.v AND a.g = b.g "
+    "LEFT JOIN {s} AS c ON a.k = b.k AND c.k = a.k AND c.d = b.d",
+    "SELECT " + _PAIRED + " FROM {s} AS a JOIN (SELECT v AS k, g, k AS v, d, f FROM {t}) AS b "
+    "ON a.k = b.k AND (a.v = b.v OR a.g = b.g)",
+    "SELECT " + _PAIRED + " FROM {s} AS a JOIN {t} AS b (v, g, k) ON a.k = b.k AND a.v = b.d * 10",
     "FROM {s} AS a SEMI JOIN {t} AS b ON a.k = b.v AND a.g <> b.g",
     "FROM {s} AS a ANTI JOIN {t} AS b USING (k, g)",
     "FROM {s} AS a ANTI JOIN {t} AS b ON a.k IS NOT DISTINCT FROM b.v AND b.k > {n}",

@@ -352,6 +352,33 @@ def test_checks_look_at_what_changed_and_a_blocked_build_advances_nothing(
     assert run() == ("succeeded", {"low": 2, "once": 0}, "once.")
 
 
+def test_a_join_and_a_check_open_no_file_whose_keys_are_far_from_the_changed_ones(
+    shop, client, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(costs, "MANY_ROWS", 10)
+    joined = "WITH b AS (SELECT v, id FROM raw.u) SELECT id, a.v, b.v AS w FROM raw.t a JOIN b USING (id)"
+    shop.asset("s.t", joined, checks={"once": {"unique": ["id"]}})
+    client.tables.append(None, "raw.u", numbers(0, 40))
+    shop.build()
+
+    def step(start):
+        before = set(tmp_path.rglob("tables/*/data/*.parquet"))
+        grow(client, start)
+        client.tables.append(None, "raw.u", numbers(start, start + 2, 3))
+        run = client.runs.start(None)
+        assert (run.status, run.tasks[0].refresh_mode) == ("succeeded", "incremental")
+        return set(tmp_path.rglob("tables/*/data/*.parquet")) - before
+
+    far = {path: path.read_bytes() for path in step(50)}
+    assert len(far) == 3
+    for path in far:
+        path.write_bytes(b"not to be opened")
+    step(60)
+    for path, content in far.items():
+        path.write_bytes(content)
+    assert is_right(shop, "s.t", joined)
+
+
 @pytest.mark.slow
 def test_many_small_refreshes_leave_few_files_and_cost_the_next_table_nothing(
     shop, client, monkeypatch

@@ -10,8 +10,10 @@ from functools import cached_property
 from lakana.refresh import aliases, syntax
 from lakana.refresh.changes import FLOATS, Delta, Rebuild, union
 from lakana.refresh.planner import Planner
+from lakana.refresh.ranges import Range
 from lakana.refresh.relations import Flow, Relation, Rows, Stateless
-from lakana.refresh.rules import joins, subqueries
+from lakana.refresh.rules import join_keys, joins, subqueries
+from lakana.refresh.rules.join_keys import Key
 from lakana.sql.tree import Node
 from lakana.sql.walking import walk
 
@@ -25,9 +27,11 @@ class Select(Stateless, frozen=True, eq=False, dict=True):
     """For a source whose rows are matched and not joined: the SELECT of just the rows that its
     changed rows, in the slot `changed`, may affect. Or why there is none."""
     changed: str
+    equalities: Sequence[tuple[Key, Key]]
 
     def sql(self, rows: Rows) -> str:
-        return syntax.fill(self.template, self._filled(rows, rows, 0))
+        texts = dict(zip(self.slots, map(rows, self.sources), strict=True))
+        return syntax.fill(self.template, texts)
 
     def delta(self, flow: Flow) -> Delta:
         plus, minus = [], []
@@ -37,7 +41,7 @@ class Select(Stateless, frozen=True, eq=False, dict=True):
                 continue
             if isinstance(redone, Rebuild):
                 raise redone
-            template, texts = self.template, self._filled(flow.new, flow.old, index)
+            template, texts = self.template, self._around(flow, index)
             if redone:
                 template, texts[self.changed] = syntax.render(redone), change.touched
                 sides = Delta(flow.new(source), flow.old(source))
@@ -67,9 +71,18 @@ class Select(Stateless, frozen=True, eq=False, dict=True):
     def _reads_one_table(self) -> bool:
         return len(self.slots) == 1 and bool(syntax.slot_of(self.node["from_table"]))
 
-    def _filled(self, before: Rows, after: Rows, index: int) -> dict[str, str]:
-        pairs = enumerate(zip(self.slots, self.sources, strict=True))
-        return {slot: (before if n < index else after)(source) for n, (slot, source) in pairs}
+    def _around(self, flow: Flow, index: int) -> dict[str, str]:
+        """By slot, the rows that the change of that source may meet."""
+        changed, ranges = self.slots[index], {slot: dict[int, Range]() for slot in self.slots}
+        for own, other in () if changed in self.redone else self.equalities:
+            if own.slot == changed and (
+                found := flow.range_of_delta(self.sources[index], own.position)
+            ):
+                ranges[other.slot][other.position] = found
+        return {
+            slot: (flow.new if n < index else flow.old)(source, ranges[slot])
+            for n, (slot, source) in enumerate(zip(self.slots, self.sources, strict=True))
+        }
 
 
 def select(planner: Planner, node: Node) -> Relation | None:
@@ -88,7 +101,8 @@ def select(planner: Planner, node: Node) -> Relation | None:
     if any(column.type in FLOATS for column in columns):
         subqueries.require_no_sums(planner, node)
     sources = [planner.slots[slot] for slot in slots]
-    return Select(columns, sources, node, template, slots, redone, changed)
+    equalities = join_keys.equalities(node, planner.slots)
+    return Select(columns, sources, node, template, slots, redone, changed, equalities)
 
 
 def slots_in(node: Node) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from lakana.refresh import aliases, syntax
 from lakana.refresh.changes import Keys, by_place, place
 from lakana.refresh.planner import Planner
-from lakana.refresh.relations import Flow, Keyed, Relation, Rows
+from lakana.refresh.relations import Flow, Keyed, Relation, Rows, RowsWithin
 from lakana.refresh.rules.order_by import require_unordered
 from lakana.refresh.rules.select import slots_in
 from lakana.sql.tree import Node
@@ -35,7 +35,7 @@ class Partitions(Keyed, frozen=True, eq=False):
         )
         return flow.scratch.keys(f"FROM {found}", self.key_columns)
 
-    def groups(self, keys: Keys, rows: Rows) -> str:
+    def groups(self, keys: Keys, rows: RowsWithin) -> str:
         table, condition = self.spare
         source = syntax.rewritten(self.node["from_table"], _without_commas)
         source = syntax.semi_join(
