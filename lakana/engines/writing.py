@@ -19,6 +19,13 @@ from lakana.tables.metadata import UNSORTED, PartitionField, PartitionSpec, Sort
 from lakana.tables.schema import Field, Schema
 
 FILE_BYTES = 256 * 2**20
+ENCODING = (
+    "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, "
+    # A larger dictionary seldom pays, and trying one slows every column that outgrows it.
+    "DICTIONARY_SIZE_LIMIT 16384, "
+    # Up to this size zstd looks for shorter matches, such as those of ids and times.
+    "DATA_PAGE_SIZE_LIMIT 131072"
+)
 
 
 def writing_to(plan: Plan, table_location: str) -> Plan:
@@ -89,7 +96,7 @@ def _copy(
     file_bytes: int,
 ) -> str:
     options = (
-        f"FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, RETURN_STATS, "
+        f"{ENCODING}, RETURN_STATS, "
         f"FILE_SIZE_BYTES {file_bytes}, FILENAME_PATTERN '{prefix}-{{i}}', "
         f"FIELD_IDS {_field_ids(columns.fields)}"
     )

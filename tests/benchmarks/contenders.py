@@ -8,10 +8,10 @@ import sys
 
 import duckdb
 
+from lakana.engines.writing import ENCODING
 from lakana.sql import quoting
 from tests.benchmarks.harness import LAKANA, Contender, Invalid, ask, run, saved, write
 
-_AS_LAKANA_WRITES = "COMPRESSION zstd, COMPRESSION_LEVEL 1"
 _FLOOR = """\
 import json
 
@@ -99,13 +99,13 @@ def floor(bench, pipeline, name="floor", config=None):
     with duckdb.connect(config=config or {}) as db:
         for table, file in pipeline.raw.items():
             target = quoting.text(f"{folder / table}.parquet")
-            db.execute(f"COPY (FROM {quoting.text(str(file))}) TO {target} ({_AS_LAKANA_WRITES})")
+            db.execute(f"COPY (FROM {quoting.text(str(file))}) TO {target} ({ENCODING})")
     assets = [
         (asset.name, asset.sql, [(c.name, c.sql.format(this=asset.name)) for c in asset.checks])
         for asset in pipeline.assets
     ]
     script = _FLOOR.format(
-        options=_AS_LAKANA_WRITES, config=config or {}, raw=list(pipeline.raw), assets=assets
+        options=ENCODING, config=config or {}, raw=list(pipeline.raw), assets=assets
     )
     write(folder, {"floor.py": script})
 

@@ -5,6 +5,7 @@ import sys
 
 import duckdb
 
+from lakana.engines.writing import ENCODING
 from tests.benchmarks.contenders import duckdb_checksums, lakana_checksums
 from tests.benchmarks.harness import LAKANA, SCRIPTS, Contender, write
 
@@ -33,7 +34,7 @@ def measure(bench):
     _generate(bench, folder)
     bare = Contender(
         "bare DuckDB",
-        [sys.executable, SCRIPTS / "bare_load.py", "even.csv"],
+        [sys.executable, SCRIPTS / "bare_load.py", "even.csv", ENCODING],
         folder,
         results=lambda _: duckdb_checksums({_TABLE: f"'{folder}/bare.parquet'"}),
     )

@@ -7,6 +7,6 @@ import duckdb
 
 duckdb.execute(
     f"COPY (FROM read_csv('{sys.argv[1]}', types = {{amount: 'DECIMAL(18,2)'}})) "
-    "TO 'bare.parquet' (COMPRESSION zstd, COMPRESSION_LEVEL 1)"
+    f"TO 'bare.parquet' ({sys.argv[2]})"
 )
 os.fsync(os.open("bare.parquet", os.O_RDONLY))
