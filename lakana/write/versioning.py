@@ -146,7 +146,8 @@ class Versioning(Record, frozen=True):
         keys = ", ".join(f"old.{_name(key)} AS k{key.id}" for key in self.keys)
         coming = " AND ".join(f"old.{_name(k)} IS NOT DISTINCT FROM {_new(k)}" for k in self.keys)
         ends = (
-            f"SELECT {keys}, max({VALID_TO}) AS ended FROM ({stored}) old SEMI JOIN "
+            f"SELECT {keys}, max({VALID_TO}) AS ended "
+            f"FROM (FROM ({stored}) WHERE {VALID_TO} IS NOT NULL) old SEMI JOIN "
             f"(SELECT {', '.join(map(_new, self.keys))} FROM {changes} WHERE file IS NULL) "
             f"ON {coming} GROUP BY ALL"
         )
