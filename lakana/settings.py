@@ -55,7 +55,7 @@ class Settings(Record, frozen=True):
         int, _whole(0, 10_000), "The most retries an asset may ask for."
     ] = 5
     run__parallelism: Annotated[
-        int | None, _whole(1, 256), "Tasks at a time. Unset: one more than the cores; 16 on S3."
+        int | None, _whole(1, 256), "Tasks at a time. Unset: two more than the cores; 16 on S3."
     ] = None
     run__lease_seconds: Annotated[
         float,

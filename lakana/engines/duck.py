@@ -21,7 +21,7 @@ from lakana.tables import types
 from lakana.tables.scan import Scan
 
 _SMALL_COPY, _ALL_COPIES = 16 * 2**20, 512 * 2**20
-_VIEWS_IN_A_CATALOG = 200
+_VIEWS_IN_A_CATALOG, _IDLE_CATALOGS = 200, 32
 
 
 class Engine:
@@ -86,8 +86,9 @@ class Engine:
             return Catalog(Database(reach, memory and memory // self._shares, self.private_path()))
         with self._lock:
             self._shared = self._shared or Database(self._reach, memory, self.private_path())
-            fitting = (c for c in reversed(self._idle) if c.has(plan))
-            if found := next(fitting, self._idle[0] if self._idle else None):
+            fitting = (c for c in reversed(self._idle) if plan.relations and c.has(plan))
+            oldest = self._idle[0] if len(self._idle) >= _IDLE_CATALOGS else None
+            if found := next(fitting, oldest):
                 self._idle.remove(found)
             return found or Catalog(self._shared)
 

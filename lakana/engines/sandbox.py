@@ -79,8 +79,9 @@ class Catalog:
                     statements.append(f"CREATE SCHEMA IF NOT EXISTS {schema}")
             if self.defined.get(_key(parts)) != sql:
                 self.defined[_key(parts)] = sql
-                statements.append(
-                    f"CREATE OR REPLACE VIEW {spelled(parts)} AS {quoting.subquery(sql)}"
+                statements.append(  # each query that reads it binds it anyway
+                    f"CREATE OR REPLACE VIEW {spelled(parts)} WITH (DEFER_BINDING) "
+                    f"AS {quoting.subquery(sql)}"
                 )
         return statements
 

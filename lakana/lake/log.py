@@ -231,7 +231,8 @@ class Log:
         data, began = msgspec.json.encode(entry), time.monotonic()
         fault: LakanaError | None = None
         for attempt in range(_WRITE_TRIES):
-            time.sleep(0.05 * attempt**2)
+            if attempt:
+                time.sleep(0.05 * attempt**2)
             try:
                 if self._store.create(self.entry_location(number), data):
                     return entry

@@ -132,7 +132,7 @@ class Call(Struct, dict=True):
         self.scope.at(transaction.state).rights.require(Action.MAINTAIN_TABLE, name)
         if not tally.is_audited:
             resource, caller = name or self.scope.environment.name, self.scope.caller.name
-            details = {"run_id": self.id, **vars(self.keeping), **asdict(self.retention(name))}
+            details = {"run_id": self.id, **asdict(self.keeping), **asdict(self.retention(name))}
             events.audit(transaction, Event.TABLE_MAINTAINED, caller, resource, **details)
 
     def changed(self, tally: Tally, target: Target) -> None:

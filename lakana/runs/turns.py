@@ -124,4 +124,4 @@ def _fail(scope: Scope, claim: Claim, message: str) -> RunStatus:
 
 def _parallelism(scope: Scope) -> int:
     on_s3 = storage.is_remote(scope.environment.folder)
-    return scope.settings.run__parallelism or (_TASKS_ON_S3 if on_s3 else (os.cpu_count() or 1) + 1)
+    return scope.settings.run__parallelism or (_TASKS_ON_S3 if on_s3 else (os.cpu_count() or 1) + 2)

@@ -233,7 +233,7 @@ def stage_view(
     docs = {name.lower(): doc for name, doc in (spec.docs or {}).items()}
     # Made a view here as it will be for its readers, since some queries cannot be one.
     as_view = Plan('FROM "lakana.".view', {**plan.relations, ("lakana.", "view"): plan.sql})
-    session.use(as_view.reaching(plan.files, *plan.folders))
+    session.describe(session.use(as_view.reaching(plan.files, *plan.folders)))
     columns = tuple(
         Column(column.name, schema.describe(column.type), True, docs.get(column.name.lower()))
         for column in types.incoming(*session.describe(plan.sql), stored=False)
