@@ -87,8 +87,10 @@ def _read(
             )
         return f"MAP {{{', '.join(entries)}}}"
 
-    columns = f", schema = {described(fields, max(map(_depth, fields)))}" if fields else ""
-    return f"read_parquet({quoting.files(map(where, files))}, hive_partitioning = false{columns})"
+    options = f", schema = {described(fields, max(map(_depth, fields)))}" if fields else ""
+    if len(files) > 1:  # or DuckDB takes each for as long as the first, and joins the wrong way
+        options += f", explicit_cardinality = {max(sum(file.rows for file in files), 0)}"
+    return f"read_parquet({quoting.files(map(where, files))}, hive_partitioning = false{options})"
 
 
 def _depth(field: Field) -> int:

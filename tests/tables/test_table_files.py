@@ -22,6 +22,13 @@ def test_a_write_needs_no_cache_to_keep_its_manifests(client, monkeypatch):
     assert client.tables.get(None, "raw.t").row_count == 2
 
 
+def test_the_planner_knows_the_size_of_a_table_whose_first_file_is_small(client):
+    append(client, 0)
+    client.tables.append(None, "raw.t", pa.table({"id": range(5000)}))
+    plan = client.sql("EXPLAIN (FORMAT json) FROM raw.t").column(1)[0].as_py()
+    assert '"Estimated Cardinality": "5001"' in plan
+
+
 def test_a_compaction_alone_rebuilds_no_reader(project, client):
     def status_once_compacted():
         assert client.maintenance.run(None, "raw.t", keep_days=0, keep_last=1).files_compacted
