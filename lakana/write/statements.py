@@ -6,11 +6,10 @@ files that have such a row are written again.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from lakana import names
 from lakana.access.scope import Scope
