@@ -356,7 +356,7 @@ def test_a_join_and_a_check_open_no_file_whose_keys_are_far_from_the_changed_one
     shop, client, monkeypatch, tmp_path
 ):
     monkeypatch.setattr(costs, "MANY_ROWS", 10)
-    joined = "WITH b AS (SELECT v, id FROM raw.u) SELECT id, a.v, b.v AS w FROM raw.t a JOIN b USING (id)"
+    joined = "WITH b AS (SELECT v AS w, id FROM raw.u) SELECT id, v, w FROM raw.t JOIN b USING (id)"
     shop.asset("s.t", joined, checks={"once": {"unique": ["id"]}})
     client.tables.append(None, "raw.u", numbers(0, 40))
     shop.build()
