@@ -3,12 +3,15 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import wait
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property, partial
 from itertools import islice
+from typing import TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from lakana import names
 from lakana.access.scope import Scope
@@ -38,7 +41,8 @@ from lakana.tables.scan import Scan
 from lakana.tables.schema import Schema
 
 _log = logging.getLogger("lakana")
-_CHECKS_IN_A_BATCH = 50
+_CHECKS_IN_A_BATCH, _ASSETS_ON_A_THREAD, _THREADS = 50, 4, 2
+T = TypeVar("T")
 
 
 def problems(
@@ -63,8 +67,9 @@ def _bound(
     watchdog = Watchdog(scope.settings.query_limits__kill_grace_seconds)
     folders = [scope.environment.folder, *sources.folders(scope, project.sources)]
     shared = folders if scope.caller.actor.holds_storage else ()
-    with Engine(scope.settings, shared) as engine, engine.session(watchdog) as session:
-        binder = _Binder(scope, project, files, session)
+    with Engine(scope.settings, shared) as engine, ExitStack() as stack:
+        sessions = [stack.enter_context(engine.session(watchdog)) for _ in range(_THREADS)]
+        binder = _Binder(scope, project, files, sessions[0], sessions[1:])
         with watchdog.limit(scope.settings.query_limits__timeout_seconds):
             watchdog.run(lambda: work(binder))
     return binder
@@ -75,6 +80,7 @@ class _Binder(Struct, dict=True):
     project: Manifest
     files: Mapping[str, bytes]
     session: Session
+    spare_sessions: Sequence[Session]
     problems: list[Problem] = []
     known: dict[str, TableVersion] = {}
 
@@ -89,14 +95,12 @@ class _Binder(Struct, dict=True):
             if table.column_types and self._knows(table.name):
                 with self._reporting(CONFIG, None, self._line_with(CONFIG, table.name)):
                     self._hold_to_contract(table)
-        for asset in self.project.assets:
-            if not asset.query or self._is_knowable(asset.query):
-                with self._reporting(asset.path, asset.query):
-                    self._asset(asset)
-        for check in self._in_failed_batches(self._not_bound_together()):
-            declared_at = None if check.path.startswith(CHECKS + "/") else check.line
-            with self._reporting(check.path, check.query, declared_at):
-                self.session.describe(self.session.use(self._reader().query(check.query).plan))
+        for level in graph.levels(self.project):
+            knowable = [a for a in level if not a.query or self._is_knowable(a.query)]
+            self._side_by_side(_Binder._asset, knowable, _ASSETS_ON_A_THREAD)
+        checks = (check for check in self._not_bound_together() if self._is_knowable(check.query))
+        batches = list(iter(lambda: list(islice(checks, _CHECKS_IN_A_BATCH)), []))
+        self._side_by_side(_Binder._checks, batches, 1)
         faulty = {problem.path for problem in self.problems}
         for asset in self.project.assets:
             if asset.path not in faulty:
@@ -122,17 +126,38 @@ class _Binder(Struct, dict=True):
                 bound.update(check.full_name for check in checks)
         return [check for check in self.project.checks if check.full_name not in bound]
 
-    def _in_failed_batches(self, checks: Iterable[Check]) -> Iterator[Check]:
+    def _side_by_side(
+        self, bind: Callable[["_Binder", T], None], items: Sequence[T], least: int
+    ) -> None:
+        """For items that need nothing of each other. A thread gets at least so many."""
+        binders = [self, *(replace(self, session=each) for each in self.spare_sessions)]
+        count = max(min(len(binders), len(items) // least), 1)
+
+        def work(number: int) -> None:
+            for item in items[number::count]:
+                bind(binders[number], item)
+
+        others = [self.session.watchdog.start(partial(work, n)) for n in range(1, count)]
+        try:
+            work(0)
+        finally:
+            wait(others)
+        for outcome in others:
+            outcome.result()
+
+    def _checks(self, batch: Sequence[Check]) -> None:
         """A statement costs more than a small query in it, so many checks are bound as one."""
-        knowable, reader = (c for c in checks if self._is_knowable(c.query)), self._reader()
-        while batch := list(islice(knowable, _CHECKS_IN_A_BATCH)):
-            try:
-                each = [self.session.use(reader.query(check.query).plan) for check in batch]
-                self.session.describe(f"SELECT {', '.join(f'EXISTS {subquery(q)}' for q in each)}")
-            except (Unavailable, AuthenticationError):
-                raise
-            except LakanaError:
-                yield from batch
+        session, reader = self.session, self._reader()
+        try:
+            each = [session.use(reader.query(check.query).plan) for check in batch]
+            session.describe(f"SELECT {', '.join(f'EXISTS {subquery(q)}' for q in each)}")
+        except (Unavailable, AuthenticationError):
+            raise
+        except LakanaError:
+            for check in batch:
+                declared_at = None if check.path.startswith(CHECKS + "/") else check.line
+                with self._reporting(check.path, check.query, declared_at):
+                    session.describe(session.use(reader.query(check.query).plan))
 
     def types_of(self, tables: set[str]) -> Iterator[tuple[str, dict[str, str]]]:
         """An asset that cannot be bound is taken as the lake has it, and an input as declared."""
@@ -152,8 +177,7 @@ class _Binder(Struct, dict=True):
             if names.key(asset.name) in wanted and (
                 not asset.query or self._is_knowable(asset.query)
             ):
-                with self._reporting(asset.path, asset.query):
-                    self._asset(asset)
+                self._asset(asset)
             self._own.discard(names.key(asset.name))
         self._own.difference_update(built)
         declared = {names.key(table.name): table.columns for table in self.project.inputs}
@@ -246,18 +270,17 @@ class _Binder(Struct, dict=True):
         )
 
     def _asset(self, asset: Asset) -> None:
-        session = self.session
-        if not (
-            plan := builder_of(asset).bind(self._reader(), session, asset, self.files[asset.path])
-        ):
-            return
-        materialization = materialization_of(asset)
-        version = materialization.bind(session, plan, lambda: self._existing(asset))
-        self.known[names.key(asset.name)] = version
-        self._hold_to_contract(asset)
-        for name in asset.columns:
-            if version.scan and not version.scan.schema.find(name):
-                _log.warning("%s: `columns` describes %r, which the query lacks.", asset.path, name)
+        session, data = self.session, self.files[asset.path]
+        with self._reporting(asset.path, asset.query):
+            if not (plan := builder_of(asset).bind(self._reader(), session, asset, data)):
+                return
+            version = materialization_of(asset).bind(session, plan, lambda: self._existing(asset))
+            self.known[names.key(asset.name)] = version
+            self._hold_to_contract(asset)
+            for name in asset.columns:
+                if version.scan and not version.scan.schema.find(name):
+                    lacking = "%s: `columns` describes %r, which the query lacks."
+                    _log.warning(lacking, asset.path, name)
 
     def _hold_to_contract(self, table: Asset | Input) -> None:
         if table.column_types:

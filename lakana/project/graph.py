@@ -1,5 +1,6 @@
 """The graph of a project's assets: who builds what, in which order, and what a selection means."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
@@ -27,6 +28,15 @@ def parents(manifest: Manifest) -> dict[str, list[str]]:
         )
         for asset in manifest.assets
     }
+
+
+def levels(manifest: Manifest) -> list[list[Asset]]:
+    """The assets in groups, of which each reads only those before it."""
+    reads, depths, found = parents(manifest), dict[str, int](), defaultdict(list)
+    for asset in manifest.assets:
+        depths[asset.name] = 1 + max((depths.get(n, 0) for n in reads[asset.name]), default=0)
+        found[depths[asset.name]].append(asset)
+    return list(found.values())
 
 
 def matching(glob: str, known: Sequence[str]) -> list[str]:

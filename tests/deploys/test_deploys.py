@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 from pathlib import Path
 
@@ -45,6 +46,20 @@ def test_a_change_in_an_inputs_columns_is_caught_though_the_files_are_the_same(p
     project.asset("s.t", "SELECT id FROM raw.t").deploy()
     client.tables.write_query("dev", "raw.t", "SELECT 1 AS other", mode="replace")
     assert "assets/s/t.sql:1:" in project.error("deploy").message
+
+
+def test_every_wrong_column_of_a_wide_project_is_reported(project):
+    wrong = {"assets/s/b2.sql", "assets/s/b7.sql", "checks/s/a0/c3.sql", "checks/s/a9/c11.sql"}
+
+    def query(path, table):
+        project.file(path, f"SELECT {'nope' if path in wrong else 'id'} FROM {table}")
+
+    for n in range(10):
+        project.asset(f"s.a{n}", ONE)
+        query(f"assets/s/b{n}.sql", f"s.a{9 - n}")
+        for m in range(12):
+            query(f"checks/s/a{n}/c{m}.sql", f"s.a{n}")
+    assert set(re.findall(r"(\S+\.sql):1:", project.error("deploy").message)) == wrong
 
 
 def test_a_table_belongs_to_one_project_and_may_be_read_before_it_is_built(project):
