@@ -22,6 +22,7 @@ _SQL_SETTINGS = {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.ansi.enabled": "true",
     "spark.sql.caseSensitive": "false",
+    "spark.sql.analyzer.maxIterations": "2000",  # each CTE of a chain takes a few
     "spark.sql.parser.escapedStringLiterals": "false",
     "spark.sql.variable.substitute": "false",
     "spark.sql.runSQLOnFiles": "false",
@@ -118,6 +119,8 @@ def _local() -> Any:
             "A local Spark session needs Java 17 or later. Install it, or set LAKANA_SPARK__REMOTE."
         )
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    # Spark recurses over a long sum or chain of CTEs. A size of the user's comes later, and wins.
+    os.environ["SPARK_SUBMIT_OPTS"] = f"-Xss16m {os.environ.get('SPARK_SUBMIT_OPTS', '')}"
     warehouse = tempfile.mkdtemp(prefix="lakana-spark-")
     atexit.register(shutil.rmtree, warehouse, ignore_errors=True)
     settings = {**_LOCAL_SETTINGS, **_SQL_SETTINGS, "spark.sql.warehouse.dir": warehouse}
@@ -169,6 +172,10 @@ def _explained(error: Exception) -> LakanaError:
     lost = "RETRIES_EXCEEDED|StatusCode.UNAVAILABLE|INVALID_HANDLE|ExecutorLostFailure|FetchFailed"
     if found := re.search(lost, text):
         return Unavailable(f"Spark was lost ({found[0]}). Check the cluster, then try again.")
+    if "StackOverflowError" in text:
+        return EngineError(
+            "The query is too deep for Spark. Split it, or give Spark's driver a larger -Xss."
+        )
     if "PATH_NOT_FOUND" in text or "FILE_NOT_EXIST" in text:
         return EngineError(f"Spark: {said} Its driver and executors must see the lake's paths.")
     if type(error).__name__ in ("AnalysisException", "ParseException"):

@@ -52,6 +52,15 @@ EXPRESSIONS += [
     "least(t - z, to_days(k))",
 ]
 EXPRESSIONS += ["(k || 'e3')::DOUBLE", "(k || 'e999')::FLOAT", "(m || 'E+2')::DECIMAL(18,0)"]
+EXPRESSIONS += _each("""
+round(NULL); round(NULL, 1); l <> [1, NULL, 1]; (k, j) = (1, NULL); l = (SELECT max(l) FROM t)
+upper((SELECT max(s) FROM t WHERE s LIKE 'S%')); upper((SELECT s FROM t WHERE false))
+CASE WHEN k > 100 THEN (1 // 0)::BIGINT END; list_transform(u, s -> s.upper() || s)
+list_transform([{'a': 9}], p -> p.a + p['a']); if(b, {'a': k, 'z': 1}, {'z': 2, 'a': j})
+coalesce(1, 1, y)
+""")
+_BEFORE_1970 = "TIMESTAMPTZ '1969-12-01' - to_microseconds(id * 97)"
+EXPRESSIONS += [f"({_BEFORE_1970}) - (TIMESTAMPTZ '1969-12-01' - to_days(k) - to_seconds(j / 999))"]
 _PLAIN = {name: kind for name, (kind, _) in COLUMNS.items() if name not in "jkscoluqgpeh"}
 _TARGETS = dict.fromkeys([*_PLAIN.values(), "HUGEINT", "DECIMAL(6,2)"])
 CASTS = [
@@ -76,6 +85,9 @@ count(*) OVER (ORDER BY m DESC RANGE 1.5 PRECEDING)
 count(k) OVER (ORDER BY x RANGE 1 PRECEDING)
 sum(k) OVER (ORDER BY d RANGE BETWEEN INTERVAL 30 DAY PRECEDING AND UNBOUNDED FOLLOWING)
 k / sum(k) OVER (PARTITION BY b); median(k) OVER (PARTITION BY j); min(l) OVER w
+sum(k) OVER (ORDER BY d RANGE 30 PRECEDING); median(w) OVER (w ROWS 3 PRECEDING)
+count(*) OVER (ORDER BY (id / 10)::FLOAT RANGE BETWEEN 0.1 PRECEDING AND 0.3 FOLLOWING)
+lag(k, abs(-2)) OVER w; ntile(coalesce(NULL, 2)) OVER w; sum(k) OVER (w ROWS 5 % 3 PRECEDING)
 """)
 AGGREGATES = _each("""
 count(DISTINCT x); count(DISTINCT q); sum(DISTINCT k); avg(DISTINCT m); count(*) FILTER (b)
@@ -83,6 +95,8 @@ sum(k) FILTER (false); list(k ORDER BY x DESC, id); list(s ORDER BY id) FILTER (
 list(DISTINCT c ORDER BY c NULLS FIRST); string_agg(DISTINCT c, '' ORDER BY c DESC)
 list_sort(list(x + 1)); first(k ORDER BY l, id) FILTER (b); any_value(j); avg(0.1 + 0 * j) = 0.1
 max(k) - min(k) + j; list(h ORDER BY id); median(DISTINCT k); count(DISTINCT (k, b))
+max(DISTINCT l); count(DISTINCT h); arg_min_null(k, 1) FILTER (id = 50); median(w); median(r)
+median(-m::DECIMAL(30,3)); median((n // 10)::DECIMAL(18,0)); median(n::DECIMAL(38,9) * 1234567)
 """)
 _QUERIES = """
 FROM t;
@@ -131,6 +145,69 @@ SELECT k, d FROM t UNION ALL SELECT '007', NULL UNION ALL BY NAME SELECT 1 AS ot
 WITH t(a) AS (SELECT k, j FROM t), z AS (WITH t AS (SELECT a + 1 AS a FROM t) FROM t), unused AS
     (SELECT 1) SELECT z.a, count(*) FROM z JOIN t ON z.a = t.j WHERE z.a IN (FROM z) GROUP BY ALL;
 SELECT a_1, col2 FROM (SELECT 1 AS a, 2 AS a), (VALUES (1, 'a', [1]), (2.5, NULL, [2.5]));
-SELECT 1 "net amt", 2 "a.b", 3 "order", 4 "größe", 5 "a`b", count(*)
+SELECT 1 "net amt", 2 "a.b", 3 "order", 4 "größe", 5 "a`b", count(*);
+SELECT (SELECT max(j) FROM t) + k, count(*) FROM t GROUP BY (select MAX(J) FROM T) + t.k;
+SELECT k IN (SELECT j FROM t WHERE j > 0), count(*) FROM t GROUP BY 1 HAVING k IN (SELECT j FROM t
+    WHERE j > 0) ORDER BY k IN (SELECT j FROM t WHERE j > 0);
+SELECT (SELECT max(j) FROM t r WHERE r.k = a.k), count(*) FROM t a GROUP BY ROLLUP ((SELECT max(j)
+    FROM t r WHERE r.k = a.k));
+SELECT (SELECT count(DISTINCT k) FROM t), (SELECT count(k) FROM t), (SELECT count(k) FROM t);
+SELECT j, (SELECT count(*) + max(a.j) FROM t r) FROM t a GROUP BY j HAVING EXISTS (FROM t r WHERE
+    r.j > max(a.j));
+SELECT 'all' AS a, 'all' || j, max('all') FROM t WHERE c <> 'all' GROUP BY ROLLUP (a), j;
+SELECT 'all' AS a, b, count(*) FROM t GROUP BY a, ROLLUP (b);
+SELECT upper(c) AS c, count(*) FROM t GROUP BY upper(c) HAVING c <> 'A';
+SELECT k + 1 AS k, count(*) FROM t GROUP BY k + 1 HAVING k + 1 > 2 AND t.k + 1 < 9;
+SELECT cardinality(h), count(*) FROM (SELECT h FROM t UNION ALL SELECT MAP {'a': 2, 'b': NULL, '':
+    0}) GROUP BY ROLLUP (h);
+SELECT DISTINCT k AS a, c FROM t ORDER BY abs(a), lower(c), a, c LIMIT 7;
+SELECT count(*) FROM (SELECT DISTINCT x FROM t ORDER BY 1 / x);
+SELECT id FROM t ORDER BY id LIMIT CASE WHEN 'dev' = 'prod' THEN 3 ELSE greatest(4, 2) END;
+(SELECT k FROM t ORDER BY id LIMIT 3) ORDER BY 1;
+((SELECT id FROM t ORDER BY id DESC LIMIT 9 OFFSET 1) LIMIT 5 OFFSET 2) ORDER BY k, id LIMIT 2;
+(SELECT k FROM t UNION SELECT j FROM t ORDER BY 1 LIMIT 4) ORDER BY 1 DESC LIMIT 2;
+SELECT a.id, r.id FROM t a, t r LEFT JOIN t y ON y.id = a.id AND y.b WHERE a.id = r.k;
+SELECT * FROM (SELECT id FROM t) JOIN (SELECT id FROM t) USING (id, ID);
+FROM (VALUES (1, 2::TINYINT), (2::TINYINT, 1));
+SELECT a.id, r.id FROM t a JOIN t r ON a.q = r.q AND a.p = r.p;
+SELECT list_transform(e, r -> r.value) FROM (SELECT e, 7 AS value FROM t) r
 """
 QUERIES = _QUERIES.split(";")
+_CHAIN = "".join(f", c{n + 1} AS (SELECT id, k FROM c{n} WHERE id > {n})" for n in range(60))
+QUERIES += [f"WITH c0 AS (FROM t){_CHAIN} FROM c60", f"SELECT {' + '.join(['k'] * 300)} FROM t"]
+
+_ZONED = [
+    f"2024-07-31 23:50:30.5{zone}"
+    for zone in (
+        " Europe/Berlin",
+        " America/Port-au-Prince",
+        " Etc/GMT+5",
+        " PST",
+        " GMT",
+        " UTC+2",
+    )
+]
+_MOMENTS = _each("""
+12024-01-31; -0044-03-15 10:20:30; 2024-01-31 1:2:3; 2024-01-31 10:2; 2024-01-31 10:20:30.
+2024-01-31T10:20:30.1234567891234; 2024-01-31 10:20:30+18:00; 2024-01-31 10:20:30-02:30:15
+2024-10-27 02:30:00 Europe/Berlin; 2024-03-31 02:30:00 CET; 2023-02-29 10:20:30 CET; soon
+""")
+_EXPONENTS = _each("1e-1; -9.995E-3; 1.5e02; .5e0001; 1.0E+10; 1.2345678901234567890E10; 1e40; e")
+TEXTS = {
+    "DATE": [*_ZONED, *_MOMENTS, "2024-01-31 10:20 -0800", "2024-01-31 24:00:00"],
+    "TIMESTAMP": [*_ZONED, *_MOMENTS, "2024-01-31 10:20:30 Nowhere/Land"],
+    "TIMESTAMPTZ": [*_ZONED, *_MOMENTS],
+    "DECIMAL(18,3)": _EXPONENTS,
+    "DOUBLE": _EXPONENTS,
+}
+"""Unusual texts that both engines read alike as each type, or cannot read."""
+OTHER_TEXTS = [
+    ("2024-01-31 (BC)", "DATE"),
+    ("2024-01-31 ", "TIMESTAMP"),
+    ("2024-07-31 23:50:30 UTC+0230", "TIMESTAMPTZ"),
+    ("97.115e1", "DECIMAL(4,1)"),
+    ("1234567e-1", "DECIMAL(9,3)"),
+    ("1_000", "INTEGER"),
+    (f"{10**21}.5", "HUGEINT"),
+]
+"""Those of which Spark's own cast would make something else than DuckDB's."""

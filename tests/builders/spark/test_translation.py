@@ -50,6 +50,19 @@ def test_every_cast_and_every_form_of_query(engines):
     all_agree(engines, engines.expressions(cases.CASTS) | engines.queries(cases.QUERIES))
 
 
+def cast_of(texts, kind):
+    cast = f"TRY_CAST(v AS {kind})"
+    shown = f"epoch_us({cast})" if kind.startswith(("DATE", "TIME")) else cast
+    return f"SELECT v, {shown} FROM unnest({list(texts)}) AS texts(v)"
+
+
+def test_an_unusual_text_is_read_alike_or_fails(engines):
+    all_agree(engines, engines.queries(cast_of(texts, kind) for kind, texts in cases.TEXTS.items()))
+    others = [cast_of([text], kind) for text, kind in cases.OTHER_TEXTS]
+    assert engines.queries(others) == {}
+    assert [sql for sql in others if "usual form" not in engines.failures.get(sql, "")] == []
+
+
 @pytest.mark.slow
 def test_spark_fails_where_duckdb_does(engines):
     given = [*calls.scalar(engines.binds, 1, 0), *cases.CASTS]

@@ -1,6 +1,8 @@
 """DuckDB's casts, the written ones and those that it adds by itself."""
 
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 
 from lakana.builders.spark.translation import kinds, values
 from lakana.builders.spark.translation.kinds import EXACT, FLOATS, NUMBERS, TIMES, Kind
@@ -10,24 +12,34 @@ from lakana.sql.tokens import fold
 
 HALF_AWAY = "if(abs({0} - rint({0})) = 0.5D, {0} + signum({0}) * 0.5D, rint({0}))"
 """Spark's `round` works on a double's decimal digits, and loses the sign of a zero."""
-_DAY = "[0-9]{4}-(0?[1-9]|1[0-2])-(0?[1-9]|[12][0-9]|3[01])"
-_MINUTE = "[ T]([01]?[0-9]|2[0-3]):[0-5][0-9]"
-_SECOND = r":[0-5][0-9](\.[0-9]{1,9})?"
-_ZONE = "(Z| UTC|[+-](0[0-9]|1[0-4])(:?[0-5][0-9])?)"
+_DAY = "-?[0-9]{4,5}-(0?[1-9]|1[0-2])-(0?[1-9]|[12][0-9]|3[01])"
+_HOUR, _SIXTY = "([01]?[0-9]|2[0-3])", "[0-5]?[0-9]"
+_MINUTE, _SECOND = f"[ T]{_HOUR}:{_SIXTY}", rf":{_SIXTY}(\.[0-9]*)?"
+_OFFSET = "Z|[+-]((0[0-9]|1[0-7])(:?[0-5][0-9]|(:[0-5][0-9]){2})?|18(:?00)?)"
+_FROM_UTC = " (UTC|GMT)[+-](0?[0-9]|1[0-3])(:[0-5][0-9])?"
+_ZONE_NAME = r" (?!UT\b|UTC[+-]|GMT[+-])([A-Z][\w/+-]+)"
+_ANY_ZONE = r"Z|[+-][0-9]{2}(:?[0-5][0-9]|(:[0-5][0-9]){2})?| [\w/:+-]+"
+_ANY_CLOCK = (
+    f"[ T] *0*({_HOUR}:({_SIXTY}({_SECOND})?({_ANY_ZONE})?|{_SIXTY}:)?|24:00:00({_ANY_ZONE})?)"
+)
 _NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)"
+_EXPONENT = "([eE][+-]?0*[0-9]{1,3})?"
 _PERHAPS_A_NUMBER = r"(?i)[+-]?([0-9_.]+(e[+-]?[0-9_.]*)?|0[xb]\w*)|[+-]"
 _PERHAPS_A_TIME = r"(?i)-?([0-9]+([-/\\ ][0-9]{1,2}){2}([^0-9].*)?|(inf|epoch).*)"
 # By family: the texts that both engines read alike, and all others that DuckDB may be able to read.
 _TEXTS = {
     "integer": (r"[+-]?[0-9]+(\.[0-9]{1,18})?", _PERHAPS_A_NUMBER),
-    "decimal": (f"{_NUMBER}([eE][+]?[0-9])?", _PERHAPS_A_NUMBER),
+    "decimal": (f"{_NUMBER}{_EXPONENT}", _PERHAPS_A_NUMBER),
     "double": (
-        f"{_NUMBER}([eE][+-]?[0-9]{{1,3}})?|(?i:nan|[+-]?inf(inity)?)",
+        f"{_NUMBER}{_EXPONENT}|(?i:nan|[+-]?inf(inity)?)",
         f"{_PERHAPS_A_NUMBER}|[+-]*(nan|inf).*",
     ),
-    "date": (f"{_DAY}({_MINUTE}({_SECOND}{_ZONE}?)?)?", _PERHAPS_A_TIME),
-    "timestamp": (f"{_DAY}({_MINUTE}({_SECOND}Z?)?)?", _PERHAPS_A_TIME),
-    "timestamptz": (f"{_DAY}({_MINUTE}({_SECOND}{_ZONE}?)?)?", _PERHAPS_A_TIME),
+    "date": (f"{_DAY}({_ANY_CLOCK})?", _PERHAPS_A_TIME),
+    "timestamp": (rf"{_DAY}(\z|{_MINUTE}({_SECOND}({_ANY_ZONE})?)?)", _PERHAPS_A_TIME),
+    "timestamptz": (
+        rf"{_DAY}(\z|{_MINUTE}({_SECOND}({_OFFSET}|{_FROM_UTC}|{_ZONE_NAME})?)?)",
+        _PERHAPS_A_TIME,
+    ),
 }
 _TEXTS["float"] = _TEXTS["double"]
 _CONSTANTS = {
@@ -68,7 +80,9 @@ def cast(value: Value, kind: Kind, *, is_try: bool = False) -> Value:
     if value.family == "null":
         return typed("NULL", kind, f"CAST(NULL AS {kind.name})")
     if value.constant and not kind.parts:
-        return constant(f"{'TRY_' * is_try}CAST({value.constant} AS {kind.name})")
+        # What is computed may fail in a branch that no row takes.
+        with nullcontext() if value.is_literal else suppress(Refused):
+            return constant(f"{'TRY_' * is_try}CAST({value.constant} AS {kind.name})")
     if kind.parts and kind.family == value.family and not is_try:
         return typed(_nested(value, kind), kind)
     return typed(_plain(value, kind, is_try), kind)
@@ -76,18 +90,28 @@ def cast(value: Value, kind: Kind, *, is_try: bool = False) -> Value:
 
 def alike(given: Sequence[Value]) -> list[Value]:
     """In the one type that holds them all, as in a CASE or a column of a UNION."""
-    distinct = list({value.constant or value.kind: value for value in given}.values())
+    # DuckDB goes through them in pairs, and two literals together are no longer one.
+    seen, distinct = Counter[object](), []
+    for value in given:
+        seen[sort := value.constant or value.kind] += 1
+        distinct += [value] * (seen[sort] <= 2)
     kind = given[0].kind
     if any(value.kind != kind for value in distinct):
         kind = values.kind_of(f"coalesce({values.slots(len(distinct))})", distinct)
     return [cast(value, kind) for value in given]
 
 
+def first_present(given: Sequence[Value]) -> Value:
+    call, found = f"coalesce({values.slots(len(given))})", alike(given)
+    return Value(f"({call.format(*found)})", found[0].kind, values.folded(call, given))
+
+
 def stacked(given: Sequence[Value]) -> list[Value]:
     """As rows of one column, where a text makes texts of the others."""
     if any(value.family == "text" and not value.is_literal for value in given):
         return [to(value, "VARCHAR") for value in given]
-    return alike(given)
+    first, *rest = given  # whose type is its own, even for a literal
+    return alike([cast(first, first.kind) if first.family == "integer" else first, *rest])
 
 
 def _nested(value: Value, kind: Kind) -> str:
@@ -110,7 +134,7 @@ def _nested(value: Value, kind: Kind) -> str:
 
 def _plain(value: Value, kind: Kind, is_try: bool) -> str:
     was, family = value.family, kind.family
-    plain = f"{'TRY_' * is_try}CAST({{0}} AS {kind.spark()})"
+    plain = f"{'try_cast' if is_try else 'CAST'}({{0}} AS {kind.spark()})"
     unfit = "NULL" if is_try else failure(f"A value cannot be cast to {kind.name}.")
     if family == "text":
         return filled(_as_text(value.kind), value)
@@ -174,15 +198,52 @@ def _from_text(kind: Kind, plain: str, unfit: str) -> str:
         return f"CASE WHEN {{0}} IS NULL THEN NULL {' '.join(truths)} ELSE {unfit} END"
     if kind.family not in _TEXTS:
         raise Refused(f"from VARCHAR to {kind.name}")
-    usual, possible = (whole_text(rf"\s*({form})\s*") for form in _TEXTS[kind.family])
-    if kind.family == "integer":
-        fraction = f"round({plain.partition(' AS ')[0]} AS DECIMAL(38,18)))"
-        plain = f"if(contains({{0}}, '.'), {plain.format(fraction)}, {plain})"
+    usual, possible = (
+        "{0} RLIKE " + whole_text(rf"\s*({form})\s*") for form in _TEXTS[kind.family]
+    )
+    match kind.family:
+        case "integer":
+            fraction = f"round({plain.partition(' AS ')[0]} AS DECIMAL(38,18)))"
+            plain = f"if(contains({{0}}, '.'), {plain.format(fraction)}, {plain})"
+            if kind.digits > 20:  # which DuckDB holds, and those decimals do not
+                usual += f" AND NOT {{0}} RLIKE {text('[1-9][0-9]{20,}[.]|[1-9][0-9]{38}')}"
+        case "decimal":
+            usual += f" AND {_shifts_alike(kind)}"
+        case "timestamp":  # DuckDB drops the zone, even one that Spark does not know
+            plain = plain.format(_found(r"([0-9-]+([ T][0-9:.]+)?)"))
+        case "timestamptz":
+            zone = _found(rf"{_ZONE_NAME}\s*\z")
+            local = plain.format(f"substring_index({{0}}, concat(' ', {zone}), 1)")
+            plain = f"if({zone} = '', {plain}, {in_zone(local, zone)})"
     unusual = failure(f"Spark reads a text as {kind.name} only in its usual form. Tidy it first.")
     return (
-        f"CASE WHEN {{0}} IS NULL THEN NULL WHEN {{0}} RLIKE {usual} "
-        f"THEN {plain} WHEN {{0}} RLIKE {possible} THEN {unusual} ELSE {unfit} END"
+        f"CASE WHEN {{0}} IS NULL THEN NULL WHEN {usual} THEN {plain} "
+        f"WHEN {possible} THEN {unusual} ELSE {unfit} END"
     )
+
+
+def _found(pattern: str) -> str:
+    return f"regexp_extract({{0}}, {text(pattern)}, 1)"
+
+
+def _shifts_alike(kind: Kind) -> str:
+    """DuckDB fits the digits into the type before it applies their exponent."""
+    room, exponent = kind.digits - kind.scale, f"try_cast({_found('[eE]([0-9+-]+)')} AS INT)"
+    whole, fraction = (
+        f"length({_found(before + '([0-9]*)')})" for before in (r"^[\s+-]*0*", "[.]")
+    )
+    return (
+        f"CASE WHEN coalesce({exponent}, 0) = 0 THEN true WHEN {exponent} < 0 "
+        f"THEN {whole} <= {room} WHEN {whole} + {exponent} > {room} THEN {whole} > 0 "
+        f"ELSE {whole} + {exponent} < {room} OR {whole} + {fraction} <= {kind.digits} END"
+    )
+
+
+def in_zone(local: str, zone: str) -> str:
+    """Of a time that the clocks show twice, Spark takes the first and DuckDB the second."""
+    later = f"(to_utc_timestamp({local} + INTERVAL 24 HOURS, {zone}) - INTERVAL 24 HOURS)"
+    is_right = f"from_utc_timestamp({later}, {zone}) = {local}"
+    return f"if({is_right}, {later}, to_utc_timestamp({local}, {zone}))"
 
 
 _TRUTHS = (("true", "t|true|y|yes|1"), ("false", "f|false|n|no|0"))

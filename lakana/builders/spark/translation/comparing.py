@@ -31,12 +31,19 @@ class Order(NamedTuple):
 
 
 def comparison(left: Value, operator: str, right: Value) -> Value:
-    first, second = comparable([left, right])
-    return values.truth(f"{first} {operator} {second}")
+    pair = _in_one_type([left, right])
+    is_plain = operator not in ("<", "<=", ">", ">=") and _is_groupable(pair[0])
+    first, second = pair if is_plain else map(key, pair)
+    constant = values.folded(f"{{0}} {operator} {{1}}", [left, right])
+    return values.truth(f"{first} {operator} {second}", constant)
 
 
 def comparable(given: Sequence[Value]) -> list[str]:
     """What to compare in the place of each."""
+    return list(map(key, _in_one_type(given)))
+
+
+def _in_one_type(given: Sequence[Value]) -> Sequence[Value]:
     deciding = [value for value in given if value.family not in ("text", "null")]
     if deciding and all(value.family in EXACT | {"null"} for value in given):
         scale = max(value.kind.scale for value in given)
@@ -47,7 +54,7 @@ def comparable(given: Sequence[Value]) -> list[str]:
         given = [casts.cast(value, kind) for value in given]
     else:
         given = [casts.to(value, "VARCHAR") for value in given]
-    return list(map(key, given))
+    return given
 
 
 def key(value: Value) -> str:
@@ -71,9 +78,20 @@ def key(value: Value) -> str:
 
 def groupable(value: Value) -> Value:
     """The value, if Spark finds the same ones equal."""
-    if {"map", "interval"}.intersection(value.kind.families()):
+    if not _is_groupable(value):
         raise Refused(f"comparing values of the type {value.kind.name}")
     return value
+
+
+def _is_groupable(value: Value) -> bool:
+    return {"map", "interval"}.isdisjoint(value.kind.families())
+
+
+def in_order(value: Value) -> Value:
+    """A map as the list of its entries, as their order tells maps apart for DuckDB."""
+    if value.family != "map":
+        return value
+    return values.typed(f"map_entries({value})", values.kind_of("map_entries({0})", [value]))
 
 
 def sorted_by(items: str, orders: Sequence[Order]) -> str:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from lakana.builders.spark.translation import casts, comparing, functions, kinds, values
 from lakana.builders.spark.translation.comparing import Order, condition
 from lakana.builders.spark.translation.functions import aggregates, nested, windows
+from lakana.builders.spark.translation.grouping import names_in, own_names
 from lakana.builders.spark.translation.kinds import Kind
 from lakana.builders.spark.translation.refusals import Refused, placed, require_only
 from lakana.builders.spark.translation.scopes import Scope, Steps
@@ -29,10 +30,12 @@ def translated(node: Node, scope: Scope, *, any_order: bool = False) -> Value:
     """With `any_order`, it is a list whose order does not matter."""
     with placed(node):
         if node["class"] == "FUNCTION":
-            return _call(node, scope, any_order)
-        if node["class"] not in CLASSES:
+            value = _call(node, scope, any_order)
+        elif node["class"] in CLASSES:
+            value = CLASSES[node["class"]](node, scope)
+        else:
             raise Refused()
-        return CLASSES[node["class"]](node, scope)
+    return scope.rolled_up.get(value.sql, value)
 
 
 def filtering(node: Node, scope: Scope) -> Value:
@@ -77,7 +80,7 @@ def _literal(literal: Node) -> str:
 
 def _column(node: Node, scope: Scope) -> Value:
     path = node["column_names"]
-    if not (found := scope.find(path)):
+    if not (found := scope.find(path, has_dot=len(path) > 1 or "has_dot" in node)):
         if clock := _CLOCKS.get(fold(path[0])):
             return functions.called(clock, [])
         raise Refused()
@@ -140,9 +143,12 @@ def _case(node: Node, scope: Scope) -> Value:
 
 
 def _chosen(tests: list[Value], results: list[Value]) -> Value:
-    *results, otherwise = casts.alike(results)
+    places = (f"WHEN {{{n}}} THEN {{{len(tests) + n}}}" for n in range(len(tests)))
+    written = f"CASE {' '.join(places)} ELSE {{{2 * len(tests)}}} END"
+    constant = values.folded(written, [*tests, *results])
+    otherwise, *results = casts.alike([results[-1], *results[:-1]])  # DuckDB begins with ELSE
     cases = (f"WHEN {condition(t)} THEN {r}" for t, r in zip(tests, results, strict=True))
-    return Value(f"(CASE {' '.join(cases)} ELSE {otherwise} END)", otherwise.kind)
+    return Value(f"(CASE {' '.join(cases)} ELSE {otherwise} END)", otherwise.kind, constant)
 
 
 def _operator(node: Node, scope: Scope) -> Value:
@@ -156,8 +162,7 @@ def _operator(node: Node, scope: Scope) -> Value:
             sought, *listed = comparing.comparable(given)
             return truth(f"{sought} {'NOT ' * ('NOT' in test)}IN ({', '.join(listed)})")
         case "OPERATOR_COALESCE":
-            given = casts.alike(given)
-            return Value(f"(coalesce({', '.join(map(str, given))}))", given[0].kind)
+            return casts.first_present(given)
         case "ARRAY_EXTRACT" | "STRUCT_EXTRACT":
             return _part(*given)
         case "ARRAY_CONSTRUCTOR":
@@ -188,7 +193,7 @@ def name_and_arguments(node: Node) -> tuple[str, list[Node]]:
     *receiver, name = node["qualified_name"]["path"]
     given = [argument["expression"] for argument in node.get("arguments", ())]
     if receiver and receiver != ["main"]:
-        given.insert(0, {"class": "COLUMN_REF", "column_names": receiver})
+        given.insert(0, {"class": "COLUMN_REF", "column_names": receiver, "has_dot": True})
     return fold(name), given
 
 
@@ -260,19 +265,22 @@ def _over_elements(is_filter: bool, nodes: list[Node], scope: Scope) -> Value:
 
 def _aggregate(node: Node, scope: Scope, any_order: bool) -> Value:
     require_only(node, f"{_CALL} filter distinct")
-    # An alias is preferred in HAVING, but not within its aggregates.
-    scope = replace(scope, preferred=lambda _: None)
-    (name, nodes), kept = name_and_arguments(node), node.get("filter")
-    call = aggregates.Call(
-        name,
-        _all(nodes, scope),
-        node.get("distinct", False),
-        kept and condition(translated(kept, scope)),
-        _orders(node["order_bys"].get("orders", []), scope),
-        is_in_order=any_order and name in ("list", "array_agg"),
-    )
-    value = aggregates.aggregated(call)
+    # Its arguments are of the rows, where no alias and no key stands in for anything.
+    scope = replace(scope, preferred=lambda _: None, rolled_up={})
+    call = _over_rows(node, node.get("filter"), node["order_bys"].get("orders", []), scope)
+    is_in_order = any_order and call.name in ("list", "array_agg")
+    value = aggregates.aggregated(replace(call, is_in_order=is_in_order))
+    # An aggregate of the outer query's columns alone is one of that query.
+    named, outer = names_in(value), scope.around.outer
+    if outer and named & own_names(outer.source) and not named & own_names(scope.source):
+        scope = outer
     return _hoisted(_steps(scope).aggregates, value.sql, value.kind, scope)
+
+
+def _over_rows(node: Node, kept: Node | None, orders: list[Node], scope: Scope) -> aggregates.Call:
+    name, nodes = name_and_arguments(node)
+    given, test = _all(nodes, scope), condition(translated(kept, scope)) if kept else None
+    return aggregates.Call(name, given, node.get("distinct", False), test, _orders(orders, scope))
 
 
 def _window(node: Node, scope: Scope) -> Value:
@@ -283,14 +291,7 @@ def _window(node: Node, scope: Scope) -> Value:
     )
     if node["exclude_clause"] != "NO_OTHER":
         raise Refused("with EXCLUDE")
-    (name, nodes), kept = name_and_arguments(node), node.get("filter_expr")
-    call = aggregates.Call(
-        name,
-        _all(nodes, scope),
-        node.get("distinct", False),
-        kept and condition(translated(kept, scope)),
-        _orders(node.get("arg_orders", []), scope),
-    )
+    call = _over_rows(node, node.get("filter_expr"), node.get("arg_orders", []), scope)
     start, end = (
         windows.Edge(node[side], (far := node.get(f"{side}_expr")) and translated(far, scope))
         for side in ("start", "end")

@@ -32,7 +32,7 @@ def _cte(node: Node, around: Surroundings, used: list[str]) -> Rows:
     require_only(node, "aliases materialized query_node")
     rows, name = query(node["query_node"], around), around.translation.name()
     used.append(f"{name} AS ({rows.sql})")
-    return Rows(f"SELECT * FROM {name}", sources.renamed(rows.columns, node.get("aliases", ())))
+    return Rows(f"TABLE {name}", sources.renamed(rows.columns, node.get("aliases", ())))
 
 
 def _combined(node: Node, around: Surroundings) -> Rows:

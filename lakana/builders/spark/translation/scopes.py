@@ -4,8 +4,9 @@ Every column on Spark has a name of the translation's own, so Spark's rules of n
 """
 
 import itertools
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from lakana.builders.spark.translation.kinds import Kind
@@ -13,6 +14,7 @@ from lakana.builders.spark.translation.refusals import Refused
 from lakana.builders.spark.translation.values import Value
 from lakana.sql.tokens import fold
 from lakana.sql.tree import Node
+from lakana.sql.walking import walk
 
 
 class Column(NamedTuple):
@@ -67,9 +69,21 @@ class Translation:
     table: Callable[[Node], Rows]
     """The rows of a stored table."""
     numbers: Iterator[int] = field(default_factory=itertools.count)
+    suffix: str = ""
 
     def name(self) -> str:
-        return f"`_c{next(self.numbers)}`"
+        return f"`_c{next(self.numbers)}{self.suffix}`"
+
+    def within(self, subquery: Node) -> "Translation":
+        """It has names of its own, so that it has the same text wherever it is repeated."""
+        words = [
+            fold(str(part))
+            for node in walk(subquery, into_subqueries=True)
+            for key, part in node.items()
+            if key in ("class", "type", "text", "table_name", "function_name", "column_names")
+        ]
+        suffix = f"_{zlib.crc32(repr(words).encode()):x}"
+        return replace(self, numbers=itertools.count(), suffix=suffix)
 
     def column(self, kind: Kind) -> Value:
         return Value(self.name(), kind)
@@ -110,6 +124,8 @@ class Scope:
     alias: Lookup = lambda _: None
     preferred: Lookup = lambda _: None
     """In HAVING, an alias comes before a column that is not grouped by."""
+    rolled_up: Mapping[str, Value] = field(default_factory=dict)
+    """From the text of each constant that is a key of a ROLLUP, to a column that holds it."""
     parameters: Mapping[str, Value] = field(default_factory=dict)
     """Of the lambdas that it stands in."""
     lambdas: int = 0
@@ -120,12 +136,12 @@ class Scope:
     def inner(self) -> Surroundings:
         return Surroundings(self.around.translation, self.around.ctes, self)
 
-    def find(self, path: Sequence[str]) -> tuple[Value, Sequence[str]] | None:
+    def find(self, path: Sequence[str], *, has_dot: bool) -> tuple[Value, Sequence[str]] | None:
         """The value that the path begins with, and the rest of the path."""
         scope: Scope | None = self
         depth = 0
         while scope:
-            if found := scope._own(path):
+            if found := scope._own(path, has_dot):
                 if depth > 1:
                     raise Refused("which is of a query two levels further out")
                 return found
@@ -133,12 +149,14 @@ class Scope:
             scope = scope.around.outer
         return None
 
-    def _own(self, path: Sequence[str]) -> tuple[Value, Sequence[str]] | None:
-        if parameter := self.parameters.get(fold(path[0])):
-            return parameter, path[1:]
+    def _own(self, path: Sequence[str], has_dot: bool) -> tuple[Value, Sequence[str]] | None:
         for split in range(len(path) - 1, 0, -1):
             if column := only(self.source.of_table(path[:split]), path[split]):
                 return column.value, path[split + 1 :]
+        # Before a dot, a column comes before a lambda's parameter.
+        parameter = self.parameters.get(fold(path[0]))
+        if parameter and not (has_dot and only(self.source.columns, path[0])):
+            return parameter, path[1:]
         if not (value := self.preferred(path[0])):
             column = only(self.source.columns, path[0]) or only(self.source.hidden, path[0])
             value = column.value if column else self.alias(path[0])

@@ -1,6 +1,6 @@
 """A SELECT, as one step on Spark after another: groups, windows, `unnest`, its list, its order."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -32,13 +32,18 @@ class _Item:
 
 
 class Select:
-    def __init__(self, node: Node, around: Surroundings, source: Source | None = None) -> None:
-        """With `source`, it only orders and limits that."""
+    def __init__(
+        self,
+        node: Node,
+        around: Surroundings,
+        source: Source | None = None,
+        rolled_up: Mapping[str, Value] | None = None,
+    ) -> None:
+        """`source` stands in for its FROM."""
         self.node, self.steps, self.translation = node, Steps(), around.translation
         self.source = source or sources.source_of(node["from_table"], around)
         self.items: list[_Item] = []
-        self.scope = Scope(around, self.source, self.steps, self._alias)
-        self.modifiers = {each["type"]: each for each in node.get("modifiers", ())}
+        self.scope = Scope(around, self.source, self.steps, self._alias, rolled_up=rolled_up or {})
         for item in node["select_list"]:
             with placed(item):
                 self.items += list(self._items(item))
@@ -51,14 +56,16 @@ class Select:
             "having qualify modifiers cte_map",
         )
         listed = [item.value() for item in self.items]
+        keys, sets = self._keys(listed)
+        if len(sets) > 1 and (constants := [key for key in keys if not names_in(key)]):
+            return self._with_columns_for(constants).rows()
         rows = self.source.sql
         if where := node.get("where_clause"):
-            rows += f" WHERE {expressions.filtering(where, scope)}"
-        keys, sets = self._keys(listed)
-        in_having = replace(scope, preferred=partial(self._before_column, keys))
-        having = node.get("having") and expressions.filtering(node["having"], in_having)
+            rows += f" WHERE {expressions.filtering(where, replace(scope, rolled_up={}))}"
+        having = node.get("having") and self._having(node["having"], keys)
         qualify = node.get("qualify") and expressions.filtering(node["qualify"], scope)
-        orders, distinct = self._orders(listed), self._distinct()
+        orders_of, distinct = partial(self._orders, listed), self._distinct()
+        stages = modifiers.stages(node.get("modifiers", ()), orders_of, Scope(scope.around))
         after: Callable[[str], str] = str
         if sets or having or self.steps.aggregates:
             columns = {key.sql: self.translation.column(key.kind) for key in keys}
@@ -74,13 +81,22 @@ class Select:
         def late(value: Value) -> Value:
             return replace(value, sql=after(value.sql))
 
-        orders = [order._replace(value=late(order.value)) for order in orders]
+        stages = [
+            stage._replace(orders=[o._replace(value=late(o.value)) for o in stage.orders])
+            for stage in stages
+        ]
         distinct = distinct and list(map(late, distinct))
         sql, held = modifiers.selected(
-            self.translation, rows, list(map(late, listed)), orders, distinct
+            self.translation, rows, list(map(late, listed)), stages, distinct
         )
-        sql += modifiers.limit(self.modifiers.get("LIMIT_MODIFIER", {}), Scope(scope.around))
         return Rows(sql, [Column(item.name, c) for item, c in zip(self.items, held, strict=True)])
+
+    def _with_columns_for(self, constants: Sequence[Value]) -> "Select":
+        """The same again, where a ROLLUP can make NULL of these wherever they stand."""
+        columns = {value.sql: self.translation.column(value.kind) for value in constants}
+        added = [f"{sql} AS {column}" for sql, column in columns.items()]
+        source = replace(self.source, sql=self.translation.extended(self.source.sql, added))
+        return Select(self.node, self.scope.around, source, columns)
 
     def _items(self, node: Node) -> Iterator[_Item]:
         if node["class"] == "STAR":
@@ -137,14 +153,16 @@ class Select:
         found = [i for i in self.items[:before] if i.is_alias and fold(i.name) == fold(name)]
         return found[-1].value() if found else None
 
+    def _having(self, node: Node, keys: Sequence[Value]) -> Value:
+        scope = replace(self.scope, preferred=partial(self._before_column, keys))
+        if any(key.has_subquery for key in keys):  # which a filter would spell in another way
+            return comparing.condition(expressions.translated(node, scope))
+        return expressions.filtering(node, scope)
+
     def _before_column(self, keys: Sequence[Value], name: str) -> Value | None:
         if not (alias := self._alias(name)) or not (column := only(self.source.columns, name)):
             return None
-        if any(key.sql == str(column.held) for key in keys):
-            return None
-        if any(str(column.held) in key.sql for key in keys):
-            raise Refused("which is both a column and an alias")
-        return alias
+        return None if any(key.sql == str(column.held) for key in keys) else alias
 
     def _referred(self, node: Node, *, alias_first: bool) -> Value:
         """In GROUP BY and ORDER BY, a number or a name may stand for a column of the list."""
@@ -172,11 +190,13 @@ class Select:
                 raise Refused("with this GROUP BY ALL")
         if names_in(keys) & names_in(list(self.steps.unnested.values())):
             raise Refused("which groups by an unnest")
-        return list(map(comparing.groupable, keys)), sets
+        for key in keys:
+            comparing.groupable(comparing.in_order(key))
+        return keys, sets
 
-    def _orders(self, listed: Sequence[Value]) -> list[Order]:
+    def _orders(self, listed: Sequence[Value], node: Node) -> list[Order]:
         orders = []
-        for order in self.modifiers.get("ORDER_MODIFIER", {}).get("orders", ()):
+        for order in node["orders"]:
             if (by := order["expression"])["class"] == "STAR":  # ORDER BY ALL
                 require_only(by, "columns")
             given = listed if by["class"] == "STAR" else [self._referred(by, alias_first=True)]
@@ -184,10 +204,11 @@ class Select:
         return orders
 
     def _distinct(self) -> list[Value] | None:
-        if "DISTINCT_MODIFIER" not in self.modifiers:
-            return None
-        nodes = self.modifiers["DISTINCT_MODIFIER"].get("distinct_on_targets", ())
-        return [self._referred(node, alias_first=True) for node in nodes]
+        for each in self.node.get("modifiers", ()):
+            if each["type"] == "DISTINCT_MODIFIER":
+                nodes = each.get("distinct_on_targets", ())
+                return [self._referred(node, alias_first=True) for node in nodes]
+        return None
 
     def _unnested(self, after: Callable[[str], str]) -> list[str]:
         """Several lists go side by side, and the shorter ones end in NULLs."""

@@ -123,6 +123,9 @@ def _join(node: Node, around: Surroundings) -> Source:
     right = source_of(node["right"], Scope(around, left, is_beside=True).inner())
     is_lateral = any(str(column.held) in right.sql for _, own in left.tables for column in own)
     is_nested = node["right"]["type"] == "JOIN"
+    if is_lateral and is_nested and node["ref_type"] == "CROSS" and _follows(node["right"]):
+        # In `a, b JOIN c ON a.x = c.x`, the comma binds last.
+        return _join({**node["right"], "left": {**node, "right": node["right"]["left"]}}, around)
     if is_lateral and (is_nested or kind not in ("", "LEFT")):
         raise Refused("whose right side names a column of its left")
     both = Source(
@@ -134,7 +137,7 @@ def _join(node: Node, around: Surroundings) -> Source:
     shared, columns, tests = node.get("using_columns", []), list(both.columns), []
     if node["ref_type"] == "NATURAL":
         shared = [c.name for c in left.columns if not c.name or only(right.columns, c.name)]
-    for name in shared:
+    for name in dict.fromkeys(map(fold, shared)):
         if not (
             name and (ours := only(left.columns, name)) and (theirs := only(right.columns, name))
         ):
@@ -153,12 +156,17 @@ def _join(node: Node, around: Surroundings) -> Source:
     return Source(sql, columns, both.tables, both.hidden)
 
 
+def _follows(join: Node) -> bool:
+    """Whether it gives the same rows after a cross join of its left side as before it."""
+    is_by_name = join["ref_type"] == "NATURAL" or join.get("using_columns")
+    return not is_by_name and _JOINS[join["join_type"]] not in ("RIGHT", "FULL")
+
+
 def _merged(kind: str, left: Value, right: Value) -> Value:
     """The one column that USING makes of two."""
     if kind != "FULL":
         return right if kind == "RIGHT" else left
-    left, right = casts.alike([left, right])
-    return Value(f"(coalesce({left}, {right}))", left.kind)
+    return casts.first_present([left, right])
 
 
 KINDS = {

@@ -1,6 +1,7 @@
 """Subqueries within expressions."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from lakana.builders.spark.translation import comparing, values
 from lakana.builders.spark.translation.refusals import Refused
@@ -21,7 +22,8 @@ def subquery(
         operator = comparing.OPERATORS[node["comparison_type"]]
         test = values.each(listed, lambda item: comparing.comparison(sought, operator, item))
         return truth(f"{listed} IS NOT NULL AND exists({listed}, {test})")
-    rows = scope.around.translation.query(query, scope.inner())
+    translation = scope.around.translation.within(query)
+    rows = translation.query(query, replace(scope.inner(), translation=translation))
     if kind == "EXISTS":
         return truth(f"EXISTS ({rows.sql})")
     columns = [column.value for column in rows.columns]
@@ -36,7 +38,7 @@ def subquery(
     parts = [sought.field(i) for i in range(len(columns))] if len(columns) > 1 else [sought]
     pairs = [comparing.comparable(pair) for pair in zip(parts, columns, strict=True)]
     left, right = (", ".join(side) for side in zip(*pairs, strict=True))
-    source = f"FROM ({rows.sql}) AS {scope.around.translation.name()}"
+    source = f"FROM ({rows.sql}) AS {translation.name()}"
     test = " AND ".join(f"{a} {operator} {b}" for a, b in pairs)
     holds, is_unknown = (
         f"EXISTS (SELECT 1 {source} WHERE ({test}){end})" for end in ("", " IS NULL")

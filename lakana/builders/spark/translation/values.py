@@ -19,7 +19,7 @@ NAN, INFINITY = "double('NaN')", "double('Infinity')"
 @dataclass(frozen=True)
 class Value:
     sql: str
-    """A name, or in brackets. Its type on Spark is always `kind.spark()`."""
+    """A name, a cast, or in brackets. Its type on Spark is always `kind.spark()`."""
     kind: Kind
     constant: str | None = None
     """The same in DuckDB's SQL, if it is a constant."""
@@ -36,6 +36,11 @@ class Value:
     @property
     def is_text_literal(self) -> bool:
         return self.is_literal and self.family == "text"
+
+    @property
+    def has_subquery(self) -> bool:
+        """Spark takes none in a function that has a lambda."""
+        return "SELECT" in self.sql
 
     def known(self, template: str = "{}") -> Any:
         """The Python value of a constant, or of an expression of it. It is not NULL."""
@@ -56,12 +61,18 @@ def evaluated(constant: str) -> Any:
 
 def typed(sql: str, kind: Kind, constant: str | None = None) -> Value:
     return Value(
-        "(NULL)" if kind.family == "null" else f"(CAST({sql} AS {kind.spark()}))", kind, constant
+        "(NULL)" if kind.family == "null" else f"CAST({sql} AS {kind.spark()})", kind, constant
     )
 
 
-def truth(sql: str) -> Value:
-    return Value(f"({sql})", kinds.named("BOOLEAN"))
+def truth(sql: str, constant: str | None = None) -> Value:
+    return Value(f"({sql})", kinds.named("BOOLEAN"), constant)
+
+
+def folded(template: str, values: Sequence[Value]) -> str | None:
+    """An expression in DuckDB's SQL, if the values in its slots are all constants."""
+    constants = [value.constant for value in values]
+    return f"({template.format(*constants)})" if all(constants) else None
 
 
 def text(value: str) -> str:
@@ -88,8 +99,7 @@ def filled(template: str, *values: Value) -> str:
     """A long value that the template repeats is named once, or nested calls would multiply it."""
     for index, value in enumerate(values):
         is_long = len(value.sql) > _TOO_LONG_TO_REPEAT and template.count(f"{{{index}}}") > 1
-        # Spark takes no subquery in a function that has a lambda.
-        if is_long and not any("SELECT" in each.sql for each in values):
+        if is_long and not any(each.has_subquery for each in values):
             name = _variable(value, value.kind)
             body = filled(template, *values[:index], name, *values[index + 1 :])
             return f"transform(array({value}), {name} -> {body})[0]"

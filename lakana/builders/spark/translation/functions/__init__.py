@@ -24,16 +24,15 @@ SCALARS = signatures.declared(
     nested.RULES, numbers.RULES, times.RULES, formats.RULES, texts.RULES, matching.RULES
 )
 # Of constants these are constants too. They are cheap, so DuckDB may be asked for their values.
-_FOLDED = ("to_", "trunc", "list_value", "chr", "||", "+", "-", "*")
+_FOLDED = ("to_", "trunc", "list_value", "chr", "abs", "greatest", "least", "||", *"+-*/%")
 
 
 def called(name: str, given: Sequence[Value]) -> Value:
     if name not in SCALARS:
         raise Refused()
     call = f"{quoting.identifier(name)}({values.slots(len(given))})"
-    kind, constant = values.kind_of(call, given), None
-    if name.startswith(_FOLDED) and all(value.constant for value in given):
-        constant = call.format(*(value.constant for value in given))
+    kind = values.kind_of(call, given)
+    constant = values.folded(call, given) if name.startswith(_FOLDED) else None
     if kind.family == "null":
         return values.typed("NULL", kind)
     rule, given = signatures.matched(SCALARS[name], given, kind)

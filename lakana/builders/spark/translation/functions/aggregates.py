@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from lakana.builders.spark.translation import casts, comparing, values
+from lakana.builders.spark.translation import casts, comparing, kinds, values
 from lakana.builders.spark.translation.comparing import Order
 from lakana.builders.spark.translation.functions import signatures
 from lakana.builders.spark.translation.functions.signatures import Rules
@@ -47,7 +47,7 @@ def _mean(result: Kind, value: Value) -> str:
 
 def _extreme(name: str, result: Kind, value: Value) -> str:
     key = comparing.key(value)
-    return f"{name}({{d}}{{0}}){{w}}" if key == value.sql else f"{name}_by({{0}}, {key}){{w}}"
+    return f"{name}({{0}}){{w}}" if key == value.sql else f"{name}_by({{0}}, {key}){{w}}"
 
 
 def _at_extreme(name: str, skips_nulls: bool, result: Kind, value: Value, by: Value) -> str:
@@ -78,10 +78,19 @@ def _discrete_quantile(result: Kind, value: Value, share: Value | None = None) -
 
 
 def _decimal_median(result: Kind, value: Value) -> str:
-    """DuckDB cuts off what does not fit the scale."""
-    count, unit = "count({d}{0}){w}", f"1E-{value.kind.scale}BD"
-    low, high = (f"get({_SORTED}, int({place} DIV 2))" for place in (f"({count} - 1)", count))
-    return f"({low} + {high} - ({low} + {high}) % (2 * {unit})) * 0.5"
+    """DuckDB interpolates the unscaled values as doubles, or past 18 digits their distance."""
+    low, high = (
+        f"CAST(replace(string(get(e, {place} DIV 2)), '.', '') AS DECIMAL(38,0))"
+        for place in ("(size(e) - 1)", "size(e)")
+    )
+    middle = f"bigint(double({low}) + (double({high}) - double({low})) * 0.5D)"
+    if value.kind.digits > 18:
+        rest = f"({high} - {low}) % {2**64}BD"
+        half = f"((double({rest}) + double({high} - {low} - {rest})) * 0.5D)"
+        whole = Value(f"({half} - {half} % 1)", kinds.named("DOUBLE"))
+        middle = f"{low} + {casts.to(whole, 'HUGEINT')}"
+    unscaled = f"if(size(e) % 2 = 1, {low}, {middle})"
+    return f"transform(array({_SORTED}), e -> {unscaled} * 1E-{value.kind.scale}BD)[0]"
 
 
 def _share(share: Value | None) -> str:
@@ -97,6 +106,7 @@ def _of_pairs(name: str) -> str:
 _SPREAD = "stddev_pop(if({1} IS NULL, NULL, {0})){w} * stddev_pop(if({0} IS NULL, NULL, {1})){w}"
 RULES: Rules = {
     "count count_star()": "count({0}){w}",
+    "count(map)": "count({d}map_entries({0})){w}",
     "count(any)": "count({d}{0}){w}",
     "count_if countif(boolean)": "sum({d}int({0})){w}",
     "sum(boolean)": "sum({d}int({0})){w}",
@@ -143,7 +153,11 @@ def aggregated(call: Call) -> Value:
     kind = values.kind_of(f"{call.name}({values.slots(len(given))})", given)
     rule, given = signatures.matched(AGGREGATES[call.name], given, kind)
     given = given or [casts.constant("1")]
-    kept = [v if i and v.constant else _filtered(v, call) for i, v in enumerate(given)]
+    # A share or a separator stays a constant.
+    kept = [
+        v if i and v.constant and "_null" not in call.name else _filtered(v, call)
+        for i, v in enumerate(given)
+    ]
     template = rule if isinstance(rule, str) else rule(kind, *kept)
     if (
         call.name in _OF_ANY_ROW
@@ -152,8 +166,8 @@ def aggregated(call: Call) -> Value:
     ):
         template = _OF_ANY_ROW[call.name]
     rows = _rows(given[0], call) if "{rows}" in template else ""
-    if call.is_distinct:
-        comparing.groupable(given[0])
+    if call.is_distinct and call.name not in ("min", "max"):
+        comparing.groupable(comparing.in_order(given[0]) if call.name == "count" else given[0])
         if call.over or not (rows or "{d}" in template):
             raise Refused("with DISTINCT")
     distinct = "DISTINCT " * call.is_distinct

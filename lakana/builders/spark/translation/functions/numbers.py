@@ -43,7 +43,7 @@ def _rounded_float(result: Kind, value: Value, digits: Value) -> str:
     """DuckDB scales the binary value, where Spark would round its decimal digits."""
     places = digits.known()
     power, (there, back) = f"double('1E{abs(places)}')", "*/" if places >= 0 else "/*"
-    rounded = f"{HALF_AWAY.format(f'(double({{0}}) {there} {power})')} {back} {power}"
+    rounded = f"{HALF_AWAY.format(f'({{0}} {there} {power})')} {back} {power}"
     otherwise = "{0}" if places >= 0 else "if(isnan({0} * 0), {0}, 0)"
     return f"if(isnan({rounded} * 0), {otherwise}, {rounded})"
 
@@ -67,10 +67,10 @@ RULES: Rules = {
     "abs @(exact)": "if({0} < 0, 0 - {0}, {0})",
     "abs @(number)": "abs({0})",
     "sign(double)": "if(isnan({0}), 0, signum({0}))",
-    "round(float)": HALF_AWAY,
     "round(exact)": "round({0})",
-    "round(float, int)": _rounded_float,
+    "round(double)": HALF_AWAY,
     "round(exact, int)": partial(_rounded, "round"),
+    "round(double, int)": _rounded_float,
     "round_even(exact, int)": partial(_rounded, "bround"),
     "floor(decimal)": "floor({0})",
     "floor(double)": _FLOOR,

@@ -4,6 +4,7 @@ import zoneinfo
 from collections.abc import Container
 from functools import partial
 
+from lakana.builders.spark.translation import casts
 from lakana.builders.spark.translation.functions.signatures import Rules, strict
 from lakana.builders.spark.translation.kinds import Kind
 from lakana.builders.spark.translation.refusals import Refused
@@ -127,6 +128,18 @@ def _shifted(sign: str, time: str, by: str, result: Kind, *_: Value) -> str:
     return _moment(f"{later} {sign} ({by}.days * {_DAY}L + {by}.micros - {early})")
 
 
+def _difference(days: str) -> str:
+    return strict(_interval("0", days, f"{_APART} - ({days}) * {_DAY}L"), 2)
+
+
+def _zoned_difference(result: Kind, *_: Value) -> str:
+    """Before 1970, DuckDB counts the days up to the millisecond that follows the later time."""
+    early, late = (f"{end}({_SINCE_1970}, {micros('{1}')})" for end in ("least", "greatest"))
+    is_rounded = f"{late} < 0 AND {late} % 1000 <> 0"
+    length = f"{late} - {early} + if({is_rounded}, pmod({early}, 1000) - {late} % 1000, 0)"
+    return _difference(f"if({_APART} < 0, -1, 1) * (({length}) DIV {_DAY})")
+
+
 def _by_part(template: str, count: int) -> str:
     return strict(
         _interval(*(template.replace("PART", p) for p in ("months", "days", "micros"))), count
@@ -164,11 +177,7 @@ def _to_local(result: Kind, zone: Value, value: Value) -> str:
 
 
 def _from_local(result: Kind, zone: Value, value: Value) -> str:
-    """Of a time that the clocks show twice, Spark takes the first and DuckDB the second."""
-    name, local = _zone(zone), "timestamp({1})"
-    later = f"(to_utc_timestamp({local} + INTERVAL 24 HOURS, {name}) - INTERVAL 24 HOURS)"
-    is_right = f"from_utc_timestamp({later}, {name}) = {local}"
-    return f"if({is_right}, {later}, to_utc_timestamp({local}, {name}))"
+    return casts.in_zone("timestamp({1})", _zone(zone))
 
 
 RULES: Rules = {
@@ -176,9 +185,9 @@ RULES: Rules = {
     "+ add(int, date)": "date_from_unix_date(unix_date({1}) + {0})",
     "- subtract(date, int)": "date_from_unix_date(unix_date({0}) - {1})",
     "- subtract(date, date)": "datediff({0}, {1})",
-    "- subtract(time, time)": strict(
-        _interval("0", f"{_APART} DIV {_DAY}", f"{_APART} % {_DAY}"), 2
-    ),
+    "-(timestamptz, time)": _zoned_difference,
+    "-(time, timestamptz)": _zoned_difference,
+    "- subtract(time, time)": _difference(f"{_APART} DIV {_DAY}"),
     "+ add date_add(time, interval)": partial(_shifted, "+", "{0}", "{1}"),
     "+ add(interval, time)": partial(_shifted, "+", "{1}", "{0}"),
     "- subtract(time, interval)": partial(_shifted, "-", "{0}", "{1}"),

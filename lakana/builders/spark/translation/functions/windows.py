@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from lakana.builders.spark.translation import casts, comparing, values
+from lakana.builders.spark.translation import casts, comparing, kinds, values
 from lakana.builders.spark.translation.comparing import Order
 from lakana.builders.spark.translation.functions import aggregates, times
 from lakana.builders.spark.translation.functions.aggregates import Call
@@ -95,11 +95,14 @@ def _frame(window: Window) -> tuple[Window, str]:
 
 def _measured(key: Value, distances: Sequence[Value]) -> tuple[Value, list[str]]:
     if key.family in TIMES and all(distance.family == "interval" for distance in distances):
-        count = typed(times.micros(key.sql), casts.constant("0::BIGINT").kind)
+        count = typed(times.micros(key.sql), kinds.named("BIGINT"))
         return count, [f"{times.length(distance)}L" for distance in distances]
+    if key.family == "date" and all(distance.family == "integer" for distance in distances):
+        key = Value(f"(unix_date({key}))", kinds.named("INTEGER"))
     if not all(value.family in NUMBERS for value in (key, *distances)):
         raise Refused(f"with a range of {key.kind.name}")
     if all(value.family in EXACT for value in (key, *distances)):
         scale = max(value.kind.scale for value in (key, *distances))
         return casts.to(key, f"DECIMAL(38,{scale})"), [f"{d.known()}BD" for d in distances]
-    return casts.to(key, "DOUBLE"), [f"{distance.known()}D" for distance in distances]
+    key, *distances = casts.alike([key, *distances])
+    return key, [f"{distance.known()}{key.kind.name[0]}" for distance in distances]
