@@ -9,6 +9,7 @@ from collections import Counter
 from contextlib import suppress
 
 import duckdb
+import pyarrow as pa
 
 from lakana.builders.spark import translation
 from lakana.sql import parse
@@ -153,7 +154,13 @@ def _cells(column):
     try:
         return column.to_pylist()
     except (OverflowError, ValueError):  # a year that Python lacks
-        return column.cast("int32" if "date" in str(column.type) else "int64").to_pylist()
+        return column.cast(_counted(column.type)).to_pylist()
+
+
+def _counted(kind):
+    if pa.types.is_list(kind):
+        return pa.list_(_counted(kind.value_type))
+    return pa.int32() if pa.types.is_date(kind) else pa.int64()
 
 
 def _same(a, b, tolerance=1e-13):
