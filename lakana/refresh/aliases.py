@@ -87,6 +87,12 @@ def ordinal(expression: Node) -> int | None:
     return int(literal["text"]) - 1 if literal.get("kind") == "INTEGER" else None
 
 
+def has_own_names(ref: Node, columns: Sequence[Column]) -> bool:
+    """Whether a FROM calls them by their names. A second `id` becomes `id_1`, hiding another."""
+    distinct = {fold(column.name) for column in columns}
+    return "column_name_alias" not in ref and len(distinct) == len(columns)
+
+
 def position_named(columns: Sequence[Column], name: str | None) -> int | None:
     found = [n for n, column in enumerate(columns) if name and fold(column.name) == fold(name)]
     return found[0] if len(found) == 1 else None

@@ -102,6 +102,8 @@ IN_FULL = {
     "SELECT count(*) > 0 AS any_ FROM system.tables, raw.t": "the system table",
 }
 UNUSUAL = [
+    "WITH x AS (SELECT id, k AS id, v AS id_1 FROM raw.t), y AS (SELECT id_1 FROM x) "
+    "SELECT t.id FROM y JOIN (FROM raw.t WHERE id < 4) AS t ON y.id_1 = t.id",
     "SELECT raw.t.id, t.v FROM raw.t JOIN (VALUES (1), (2)) AS few (k) USING (k)",
     "SELECT t::VARCHAR AS whole, 'it''s\n-- {x}' AS text, [1.50, 1e3] AS n FROM raw.t",
     'SELECT COLUMNS(\'^[kv]$\') + 1, id AS "a ""b""" FROM raw.t -- the end',

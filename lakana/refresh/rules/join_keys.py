@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from lakana.refresh import syntax
+from lakana.refresh import aliases, syntax
 from lakana.refresh.relations import Relation
 from lakana.sql.tokens import fold
 from lakana.sql.tree import Node
@@ -41,8 +41,7 @@ def _parts(ref: Node) -> Iterator[Node]:
 
 def _is_plain(ref: Node, slots: Mapping[str, Relation]) -> bool:
     if slot := syntax.slot_of(ref):
-        names = [fold(column.name) for column in slots[slot].columns]
-        return "column_name_alias" not in ref and len(set(names)) == len(names)
+        return aliases.has_own_names(ref, slots[slot].columns)
     return ref.get("join_type") in ("INNER", "LEFT") and "alias" not in ref
 
 

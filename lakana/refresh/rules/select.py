@@ -56,7 +56,7 @@ class Select(Stateless, frozen=True, eq=False, dict=True):
             return None
         columns, ref = self.sources[0].columns, self.node["from_table"]
         name = columns[position].name
-        if "column_name_alias" in ref or aliases.position_named(columns, name) != position:
+        if not aliases.has_own_names(ref, columns):
             return None
         paths = (syntax.column(name), syntax.column(ref.get("alias", ""), name))
         found = (aliases.position_of(self.node, self.columns, path) for path in paths)
