@@ -99,10 +99,9 @@ def _show_checks(tasks: Sequence[Task]) -> None:
     for task in tasks:
         results = task.checks
         outcomes = Counter(result.outcome for result in results)
-        warned = outcomes[Outcome.WARNED]
-        passed = outcomes[Outcome.PASSED] + warned
+        passed, warned = outcomes[Outcome.PASSED], outcomes[Outcome.WARNED]
         line = f"{task.asset}: {passed:,} of {names.counted(len(results), 'check')} passed"
-        terminal.say(line + (f", with {names.counted(warned, 'warning')}" if warned else ""))
+        terminal.say(line + (f", and {warned:,} warned" if warned else ""))
         if len(tasks) > _MOST_TABLES_IN_FULL or len(results) > _MOST_CHECKS_IN_FULL:
             results = tuple(r for r in results if r.outcome is not Outcome.PASSED or check_note(r))
         layout.table(None, map(_check_row, results), note=True, indent=2)

@@ -67,7 +67,7 @@ def _steps(reader: Reader, session: Session, asset: Asset, own: list[Check]) -> 
 def _of_check(reader: Reader, session: Session, check: Check, obstacle: str | None) -> CheckRefresh:
     try:
         if obstacle:
-            raise Rebuild("its table is built in full")
+            raise Rebuild("its table has no automatic refresh")
         inputs = checks.inputs_of(reader, check)
         checks.keyed_steps(inputs.planner(session).plan(inputs.text))
     except (Rebuild, NotFound) as rebuild:

@@ -64,7 +64,7 @@ def test_the_summary_gives_tasks_then_checks_then_failures_then_the_verdict(caps
         "silver.averages  failed               1/3      1.5s",
         "gold.report      upstream_failed",
         "",
-        "silver.averages: 2 of 3 checks passed, with 1 warning",
+        "silver.averages: 1 of 3 checks passed, and 1 warned",
         "  passed  has_rows",
         "  failed  no_missing_station    1 row  (block)",
         "  warned  plausible_range     12 rows  (warn)",
@@ -84,7 +84,8 @@ def test_a_large_run_names_only_the_checks_that_did_not_pass(capsys):
     loud = task("s.loud", checks=(check("noisy", Outcome.WARNED, 2, "warn"),))
     summary.show(Invocation(tree.root()), run(RunStatus.SUCCEEDED, *fine, loud))
     shown = capsys.readouterr().out
-    assert shown.count("1 of 1 check passed") == 31
+    assert shown.count("1 of 1 check passed") == 30
+    assert "s.loud: 0 of 1 check passed, and 1 warned" in shown
     assert "warned  noisy" in shown
     assert "quiet" not in shown
 

@@ -16,7 +16,7 @@ def explain(call: Invocation, table: str) -> None:
 
 def _show(plan: RefreshPlan) -> None:
     if plan.refresh_reason:
-        terminal.say(f"{plan.table} is built in full: {plan.refresh_reason}.")
+        terminal.say(f"{plan.table} has no automatic refresh: {plan.refresh_reason}.")
     else:
         terminal.say(f"{plan.table} has an incremental refresh, from its inputs' changes.")
     if plan.steps:
