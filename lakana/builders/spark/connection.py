@@ -125,7 +125,7 @@ def _local() -> Any:
     atexit.register(shutil.rmtree, warehouse, ignore_errors=True)
     settings = {**_LOCAL_SETTINGS, **_SQL_SETTINGS, "spark.sql.warehouse.dir": warehouse}
     try:
-        return SparkSession.builder.config(map={**settings}).getOrCreate()
+        return _without_faulty_rule(SparkSession.builder.config(map={**settings}).getOrCreate())
     except Exception as error:
         raise ValidationError(
             f"Spark did not start ({_first_line(error)}). Check Java and PYSPARK_SUBMIT_ARGS."
@@ -152,6 +152,7 @@ def _connected(remote: str) -> Any:
         atexit.register(spark.client.close)
         for name, value in _SQL_SETTINGS.items():
             spark.conf.set(name, value)
+        return _without_faulty_rule(spark)
     except Exception as error:
         # The rest of the address may hold a token.
         is_silent = isinstance(error, grpc.FutureTimeoutError)
@@ -160,6 +161,13 @@ def _connected(remote: str) -> Any:
             f"Spark at {address.endpoint} cannot be reached ({cause}). "
             "Check the cluster and LAKANA_SPARK__REMOTE, then try again."
         ) from None
+
+
+def _without_faulty_rule(spark: Any) -> Any:
+    """This rule fails on a correlated subquery that is selected from a UNION or a ROLLUP."""
+    setting = "spark.sql.optimizer.excludedRules"
+    rule = "org.apache.spark.sql.catalyst.optimizer.PushProjectionThroughUnion"
+    spark.conf.set(setting, ",".join(filter(None, (spark.conf.get(setting, ""), rule))))
     return spark
 
 

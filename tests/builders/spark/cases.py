@@ -169,6 +169,8 @@ SELECT id FROM t ORDER BY id LIMIT CASE WHEN 'dev' = 'prod' THEN 3 ELSE greatest
 SELECT a.id, r.id FROM t a, t r LEFT JOIN t y ON y.id = a.id AND y.b WHERE a.id = r.k;
 SELECT * FROM (SELECT id FROM t) JOIN (SELECT id FROM t) USING (id, ID);
 FROM (VALUES (1, 2::TINYINT), (2::TINYINT, 1));
+SELECT (a, a) IN (SELECT id, id FROM t) FROM (SELECT id AS a FROM t UNION ALL SELECT id + 9 FROM t);
+SELECT j, (SELECT count(*) FROM t r WHERE r.k = a.j) FROM t a GROUP BY ROLLUP (j);
 SELECT a.id, r.id FROM t a JOIN t r ON a.q = r.q AND a.p = r.p;
 SELECT list_transform(e, r -> r.value) FROM (SELECT e, 7 AS value FROM t) r
 """
