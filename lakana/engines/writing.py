@@ -19,13 +19,8 @@ from lakana.tables.metadata import UNSORTED, PartitionField, PartitionSpec, Sort
 from lakana.tables.schema import Field, Schema
 
 FILE_BYTES = 256 * 2**20
-ENCODING = (
-    "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, "
-    # A larger dictionary seldom pays, and trying one slows every column that outgrows it.
-    "DICTIONARY_SIZE_LIMIT 16384, "
-    # Up to this size zstd looks for shorter matches, such as those of ids and times.
-    "DATA_PAGE_SIZE_LIMIT 131072"
-)
+# A larger dictionary seldom pays, and trying one slows every column that outgrows it.
+ENCODING = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, DICTIONARY_SIZE_LIMIT 16384"
 
 
 def writing_to(plan: Plan, table_location: str) -> Plan:
