@@ -88,9 +88,10 @@ class History(KeepsRows):
             rows = rows.selecting(f"SELECT * REPLACE ({checked}) FROM ({rows.sql})")
         # The keys of a plain query are quicker to read twice than all its rows are to save.
         is_plain = build.builder.is_deterministic(self.asset) and len(self.asset.inputs) == 1
+        again = batch.plan
         if build.quarantine or not is_plain:
             saved = session.spool(session.use(rows))
-            rows = build.sifted(batch.with_rows(Plan(f"SELECT * FROM {saved}"))).plan
+            rows = again = build.sifted(batch.with_rows(Plan(f"SELECT * FROM {saved}"))).plan
             returned = saved if build.quarantine else None
         merging.refuse_repeats(session, f"({session.use(rows)})", versioning.keys, _ONE_EACH)
         if not batch.existing or not batch.existing.files:
@@ -100,7 +101,8 @@ class History(KeepsRows):
             stored = session.engine.scanning(versioning.current_files(batch.existing))
             current = f"(FROM ({session.use(stored)}) WHERE {VALID_TO} IS NULL)"
             merging.refuse_stored_repeats(session, current, versioning.keys, self.remedy)
-        past, present = map(batch.rewrite, versioning.next(session, rows, returned, batch.existing))
+        rewrites = versioning.next(session, rows, again.sql, returned, batch.existing)
+        past, present = map(batch.rewrite, rewrites)
         if not isinstance(present, RowsUpdate):
             return present
         return replace(

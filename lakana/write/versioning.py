@@ -45,10 +45,11 @@ class Versioning(Record, frozen=True):
         return existing.only(f for f in existing.files if f.null_value_counts.get(end) != 0)
 
     def next(
-        self, session: Session, rows: Plan, returned: str | None, existing: Scan
+        self, session: Session, rows: Plan, again: str, returned: str | None, existing: Scan
     ) -> tuple[Rewrite, Rewrite]:
         """The ended versions and the current ones, apart, as only the latter are written again.
 
+        `again` reads the rows a second time, with no test of their times.
         `returned` has the rows before a quarantine. No key of theirs is missing.
         """
         candidates = self.current_files(existing)
@@ -60,7 +61,7 @@ class Versioning(Record, frozen=True):
             either = (f"coalesce({_old(key)}, {_new(key)}) AS {_name(key)}" for key in self.keys)
             keys = session.spool(f"SELECT {', '.join(either)} FROM ({self._changes(*sides)})")
             only = f"old SEMI JOIN {keys} new ON {_same(self.keys)}"
-            sides = [f"SELECT old.* FROM ({side}) {only}" for side in sides]
+            sides = [f"SELECT old.* FROM ({side}) {only}" for side in (old.sql, again)]
         changes = session.spool(self._changes(*sides))
         if returned:
             same = " AND ".join(f"{_old(k)} IS NOT DISTINCT FROM r.{_name(k)}" for k in self.keys)
