@@ -40,6 +40,18 @@ k IN (SELECT j FROM t WHERE false); k > ALL (SELECT j FROM t WHERE j < 3)
 (k, j) IN (SELECT j, k FROM t WHERE id < 20); (SELECT max(m) FROM t)
 (SELECT count(*) FROM t AS r WHERE r.k = t.i); EXISTS (FROM t AS r WHERE r.k = t.j + 1)
 """)
+HALVES = [  # values that look like ties, as half of a price does
+    f"list_transform(range(-300, 300), h -> {call.format(f'((id * 601 + h + 0.5) / {unit})')})"
+    for unit, calls in {
+        "1e2": "round({}, 2); round({}::FLOAT, 2); {}::DECIMAL(18, 2); {}::FLOAT::DECIMAL(18, 2)",
+        "1e1": "round({}, 1); round(({} * 10)::FLOAT); ({} * 10)::BIGINT; round({} * 1000, -2)",
+        "1e12": "round({}, 12) * 1e12; {}::DECIMAL(38, 12)",
+        "1e22": "round({}, 22) * 1e22",
+        "1e25": "round({}, 25) * 1e25",
+    }.items()
+    for call in _each(calls)
+]
+EXPRESSIONS += HALVES
 EXPRESSIONS += [
     f"(d || ' 23:59:00{zone}')::{kind}"
     for zone in ("-08", "+0530", "+14:00", " UTC")

@@ -9,6 +9,7 @@ from lakana.builders.spark.translation.values import INFINITY, NAN, Value, failu
 
 _AS_THEY_ARE = "sqrt cbrt exp sin cos tan asin acos atan sinh cosh tanh degrees radians"
 _DIVIDED = "if({1} = 0, {0} * pow({1}, -1), {0} / {1})"
+_EXACT_POWERS, _SPLIT = 22, 2**27 + 1
 # Spark's own give a BIGINT.
 _FLOOR = "if(rint({0}) > {0}, rint({0}) - 1, rint({0}))"
 _CEILING = "if(rint({0}) < {0}, -(-1 - rint({0})), rint({0}))"
@@ -43,9 +44,24 @@ def _rounded_float(result: Kind, value: Value, digits: Value) -> str:
     """DuckDB scales the binary value, where Spark would round its decimal digits."""
     places = digits.known()
     power, (there, back) = f"double('1E{abs(places)}')", "*/" if places >= 0 else "/*"
-    rounded = f"{HALF_AWAY.format(f'({{0}} {there} {power})')} {back} {power}"
+    scaled = f"({{0}} {there} {power})"
+    whole = HALF_AWAY.format(scaled)
+    if 0 < places <= _EXACT_POWERS:  # a product that only rounded up to a half is not one
+        is_short = f"{_error_of_product(10.0**places)} * signum({{0}}) < 0"
+        away = f"{scaled} + signum({{0}}) * if({is_short}, -0.5D, 0.5D)"
+        whole = f"if(abs({scaled} - rint({scaled})) = 0.5D, {away}, rint({scaled}))"
+    rounded = f"{whole} {back} {power}"
     otherwise = "{0}" if places >= 0 else "if(isnan({0} * 0), {0}, 0)"
-    return f"if(isnan({rounded} * 0), {otherwise}, {rounded})"
+    return f"if(isnan({(scaled if places >= 0 else rounded)} * 0), {otherwise}, {rounded})"
+
+
+def _error_of_product(factor: float) -> str:
+    """The exact product less the rounded one, by Dekker's method, since Spark has no `fma`."""
+    high = f"({{0}} * {_SPLIT}D - ({{0}} * {_SPLIT}D - {{0}}))"
+    upper = factor * _SPLIT - (factor * _SPLIT - factor)
+    parts = [f"{part:.0f}D" for part in (upper, factor - upper) if part]
+    first, *rest = (f"{half} * {part}" for half in (high, f"({{0}} - {high})") for part in parts)
+    return f"({' + '.join([f'{first} - {{0}} * {factor:.0f}D', *rest])})"
 
 
 def _rounded(function: str, result: Kind, value: Value, digits: Value) -> str:
