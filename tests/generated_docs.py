@@ -8,6 +8,9 @@ from typer.core import TyperGroup, TyperOption
 
 import system_tables
 from lakana import settings
+from lakana.builders.spark.translation.functions import SCALARS
+from lakana.builders.spark.translation.functions.aggregates import AGGREGATES
+from lakana.builders.spark.translation.functions.windows import WINDOWS
 from lakana.cli import tree
 from lakana.cli.directory import SECTIONS
 from lakana.cli.invocation import Invocation
@@ -117,10 +120,24 @@ def system_tables_page():
     return "\n\n".join(parts) + "\n"
 
 
+def spark_page():
+    def listed(names):
+        return ", ".join(f"`{name}`" for name in sorted(names) if name.isidentifier()) + "."
+
+    introduction = (
+        "With [`engine: spark`](../spark.md), these functions of DuckDB's are translated, and so "
+        "are its common operators. Some are refused for certain types of arguments."
+    )
+    kinds = {"Scalar": SCALARS, "Aggregate": AGGREGATES, "Window": WINDOWS}
+    sections = (f"## {kind} functions\n\n{listed(names)}" for kind, names in kinds.items())
+    return "\n\n".join(["# Functions on Spark", NOTICE, introduction, *sections]) + "\n"
+
+
 def pages():
     return {
         REFERENCE / "cli.md": cli_page(),
         REFERENCE / "settings.md": settings_page(),
+        REFERENCE / "spark-functions.md": spark_page(),
         REFERENCE / "system-tables.md": system_tables_page(),
     }
 

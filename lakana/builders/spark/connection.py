@@ -184,6 +184,8 @@ def _explained(error: Exception) -> LakanaError:
         return EngineError(
             "The query is too deep for Spark. Split it, or give Spark's driver a larger -Xss."
         )
+    if "DIVIDE_BY_ZERO" in said:  # its own advice is in Spark's SQL
+        return EngineError("Division by zero. Divide by nullif(x, 0) to get NULL instead.")
     if "PATH_NOT_FOUND" in text or "FILE_NOT_EXIST" in text:
         return EngineError(f"Spark: {said} Its driver and executors must see the lake's paths.")
     if type(error).__name__ in ("AnalysisException", "ParseException"):

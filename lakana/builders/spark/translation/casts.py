@@ -215,7 +215,11 @@ def _from_text(kind: Kind, plain: str, unfit: str) -> str:
             zone = _found(rf"{_ZONE_NAME}\s*\z")
             local = plain.format(f"substring_index({{0}}, concat(' ', {zone}), 1)")
             plain = f"if({zone} = '', {plain}, {in_zone(local, zone)})"
-    unusual = failure(f"Spark reads a text as {kind.name} only in its usual form. Tidy it first.")
+    example = "2024-01-31" if kind.family in TIMES else "-1234.5"
+    unusual = failure(
+        f"Spark reads a text as {kind.name} only in its usual form, which begins like {example}. "
+        "Tidy it first, as with `replace` or `strptime`."
+    )
     return (
         f"CASE WHEN {{0}} IS NULL THEN NULL WHEN {usual} THEN {plain} "
         f"WHEN {possible} THEN {unusual} ELSE {unfit} END"
