@@ -251,7 +251,14 @@ class Executor:
                 lambda t: lifecycle.renew(t, self._claim, self._settings.run__lease_seconds)
             )
             first = runs.task_of(self._log.state, self._run, chosen[0].attempt.step)
-            if not first.status.is_final and not (may_publish and self._retry_held(error)):
+            if first.status.is_final:
+                return message
+            if not may_publish and not any(result.fails for result in chosen):
+                # The fault costs only the rows that `check rows` would have shown.
+                tasks = self._commit(lambda t: task_results.record_unsaved(t, chosen))
+                for result, task in zip(chosen, tasks, strict=True):
+                    self._show(result.attempt.step, task)
+            elif not (may_publish and self._retry_held(error)):
                 return f"Nothing was published. {error}"
         return message
 

@@ -85,6 +85,11 @@ def defer(result: TaskResult) -> TaskEntry:
     return _task(result, None)
 
 
+def record_unsaved(transaction: Transaction, results: Sequence[TaskResult]) -> list[TaskEntry]:
+    """For tasks whose tables were to be withheld, and could not even be saved."""
+    return [_record(transaction, result, None) for result in results]
+
+
 def _record(
     transaction: Transaction, result: TaskResult, applied: AppliedUpdate | None
 ) -> TaskEntry:

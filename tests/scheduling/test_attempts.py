@@ -154,3 +154,22 @@ def test_a_failed_atomic_run_saves_quarantined_rows_without_publishing_them(proj
     assert run.task("s.t").status == "cancelled"
     assert cli.json("check", "rows", run.id, "positive") == [{"n": -1}]
     assert project.rows("FROM system.tables WHERE state = 'published'") == []
+
+
+def test_a_fault_while_an_atomic_run_withholds_a_table_does_not_fail_its_task(
+    project, s3, proxy, monkeypatch
+):
+    refused = []
+
+    def refuse_once(exchange):
+        if b"the run is atomic" in exchange.body and not refused:
+            refused.append(exchange.answer(403, "<Error><Code>AccessDenied</Code></Error>"))
+        else:
+            exchange.forward()
+
+    monkeypatch.setenv("LAKANA_LAKE", f"{s3.url}/lake")
+    proxy.on("PUT", "/entries/", refuse_once)
+    project.asset("s.t", "SELECT 1 AS id").check("s.t/none", "FROM s.t WHERE false")
+    run = project.asset("s.u", "SELECT 1 AS id").check("s.u/never", "FROM s.u").build("--atomic")
+    assert (len(refused), run.status, run.task("s.t").status) == (1, "failed", "cancelled")
+    assert project.rows("FROM system.tables WHERE state = 'published'") == []
