@@ -20,7 +20,7 @@ from lakana.tables.schema import Field, Schema
 
 FILE_BYTES = 256 * 2**20
 # A larger dictionary seldom pays, and trying one slows every column that outgrows it.
-ENCODING = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, DICTIONARY_SIZE_LIMIT 16384"
+ENCODING = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, DICTIONARY_SIZE_LIMIT 8192"
 
 
 def writing_to(plan: Plan, table_location: str) -> Plan:
