@@ -154,12 +154,12 @@ class Versioning(Record, frozen=True):
         )
         same = " AND ".join(f"k{key.id} IS NOT DISTINCT FROM {_new(key)}" for key in self.keys)
         # A time from before the key's end, or its version's start, gives way to the clock.
-        return session.spool(
-            f"SELECT new.*, CASE WHEN NOT is_given THEN greatest({self._now}, began) "
+        return (
+            f"(SELECT new.*, CASE WHEN NOT is_given THEN greatest({self._now}, began) "
             f"WHEN {time} < ended THEN greatest({self._now}, ended) "
             f"WHEN {_new(self.updated_at)} <= began THEN greatest({self._now}, began) "
             f"ELSE {time} END AS at_time "
-            f"FROM {changes} new LEFT JOIN ({ends}) ON {same}"
+            f"FROM {changes} new LEFT JOIN {session.spool(ends)} ON {same})"
         )
 
 
