@@ -16,6 +16,7 @@ from tests.benchmarks.scratch import SCRATCH
 LAKANA = Path(sys.executable).with_name("lakana")
 SCRIPTS = Path(__file__).with_name("scripts")
 MIB = 2**20
+_used = []
 
 
 class Invalid(Exception):
@@ -96,7 +97,8 @@ def saved(folder):
     shutil.copytree(folder, copy)
 
     def restore():
-        shutil.rmtree(folder)
+        # It is deleted after the timing, since ext4 is slow to make files where others just went.
+        _used.append(folder.rename(tempfile.mkdtemp(dir=folder.parent)))
         shutil.copytree(copy, folder)
         # Or the copy's own writes would reach the disk during the timing.
         os.sync()
@@ -112,6 +114,8 @@ def time_once(contender):
         command = [*watch, str(contender.timeout), *contender.command]
         output = run(command, contender.folder, contender.env)
         seconds, peak, timed_out = report.read().split()
+    while _used:
+        shutil.rmtree(_used.pop(), ignore_errors=True)
     if timed_out == "1" and not contender.may_time_out:
         raise Invalid(f"{contender.name} did not finish in {contender.timeout} s")
     return Timing(contender.name, float(seconds), int(peak), timed_out == "1"), output
