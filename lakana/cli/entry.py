@@ -58,6 +58,7 @@ def _run_as_the_process() -> NoReturn:
 
 def _run(arguments: list[str], ending: Unwinding | None = None) -> int:
     call = Invocation(root := tree.root())
+    call.shared.is_the_process = ending is not None
     try:
         prepared = [_prepare(call, argument) for argument in arguments] or ["--help"]
         with root.make_context(tree.PROGRAM, prepared, obj=call.shared) as context:

@@ -35,6 +35,8 @@ class Shared:
     verbose = False
     answered = False
     """Whether standard output has its one JSON document."""
+    is_the_process = False
+    """Or else a program called `main`, and goes on afterwards."""
 
 
 class Invocation(typer.Context):
@@ -62,8 +64,11 @@ class Invocation(typer.Context):
         return bool(given or os.environ.get("LAKANA_TASK"))
 
     def open_databases(self, count: int) -> None:
-        """Have the DuckDB databases that the command will need opened during its imports."""
-        if not self.is_served:
+        """Have the DuckDB databases that the command will need opened during its imports.
+
+        Not for a calling program: it would crash by setting a variable while one is being opened.
+        """
+        if self.shared.is_the_process and not self.is_served:
             from lakana.sql import databases
 
             databases.open_ahead(count)
