@@ -1,5 +1,6 @@
 """The audit of write-audit-publish: a table's checks, on the state that would be published."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 
@@ -22,6 +23,9 @@ from lakana.tables.entries import TableEntry
 
 _NOT_THE_CHECKS_FAULT = (Unavailable, Stopped, AuthenticationError, storage.Missing)
 _TESTS_IN_A_SCAN = 250
+_SMALL, _QUICK_SECONDS = 2**18, 1
+
+_Counts = dict[str, tuple[int | None, Reading]]
 
 
 class Evaluator(Record, frozen=True):
@@ -48,7 +52,9 @@ class Evaluator(Record, frozen=True):
             found += self.run([check for check in checks if check not in narrowed])
             return sorted(found, key=lambda each: checks.index(each.check))
         counted = self.sifted.keys() | self.known.keys()
-        shared = self._in_shared_scans([check for check in checks if check.name not in counted])
+        left = [check for check in checks if check.name not in counted]
+        shared = self._in_shared_scans(left)
+        shared |= self._in_shared_statements([c for c in left if c.name not in shared])
         return [self._evaluate(c, *shared.get(c.name, (self.known.get(c.name),))) for c in checks]
 
     def _evaluate(
@@ -111,15 +117,41 @@ class Evaluator(Record, frozen=True):
         sql = self.session.use(reading.plan)
         return int(self.session.value(f"SELECT count(*) FROM {quoting.subquery(sql)}"))
 
-    def _in_shared_scans(self, checks: Sequence[Check]) -> dict[str, tuple[int, Reading]]:
+    def _in_shared_statements(self, checks: Sequence[Check]) -> _Counts:
+        """A statement costs as much as a query of small tables, so such checks share one."""
+        found: _Counts = {}
+        alike = defaultdict[object, dict[str, Reading]](dict)
+        plain = [check for check in checks if not (self.count or check.anomaly)]
+        for check in plain if plain[1:] else ():
+            with suppress(LakanaError), self._time_limit():
+                reading = self.reader.query(check.query)
+                found[check.name], plan = (None, reading), reading.plan
+                if not plan.folders and sum(s or _SMALL for s in plan.files.values()) < _SMALL:
+                    alike[tuple(plan.relations.items())][check.name] = reading
+        for readings in alike.values():
+            found |= self._in_one_statement(readings) if len(readings) > 1 else {}
+        return found
+
+    def _in_one_statement(self, readings: Mapping[str, Reading]) -> _Counts:
+        """Nothing if one of them is broken or slow, so that each then runs alone."""
+        with suppress(LakanaError), self._time_limit(), self.session.watchdog.limit(_QUICK_SECONDS):
+            each = (
+                f"SELECT {number}, count(*) FROM {quoting.subquery(self.session.use(reading.plan))}"
+                for number, reading in enumerate(readings.values())
+            )
+            counts = dict(self.session.rows(" UNION ALL ".join(each)))
+            return {name: (counts[n], readings[name]) for n, name in enumerate(readings)}
+        return {}
+
+    def _in_shared_scans(self, checks: Sequence[Check]) -> _Counts:
         """The counts of the checks that test one row at a time, and what each read."""
         tests = [check for check in checks if check.row_test and len(check.query.tables) == 1]
-        found: dict[str, tuple[int, Reading]] = {}
+        found: _Counts = {}
         for start in range(0, 0 if self.count else len(tests), _TESTS_IN_A_SCAN):
             found |= self._in_one_scan(tests[start : start + _TESTS_IN_A_SCAN])
         return found
 
-    def _in_one_scan(self, checks: Sequence[Check]) -> dict[str, tuple[int, Reading]]:
+    def _in_one_scan(self, checks: Sequence[Check]) -> _Counts:
         """If the scan fails, each half is tried, so that only the broken check runs alone."""
         if len(checks) < 2:
             return {}

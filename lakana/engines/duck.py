@@ -12,7 +12,8 @@ from lakana import clock
 from lakana.engines import failures
 from lakana.engines.plan import Plan
 from lakana.engines.sandbox import Catalog, Database, Reach
-from lakana.engines.watchdog import Watchdog, start_thread
+from lakana.engines.threads import start_thread
+from lakana.engines.watchdog import Watchdog
 from lakana.settings import Settings
 from lakana.sql import quoting
 from lakana.storage.folder import explained

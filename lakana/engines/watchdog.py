@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from lakana import durations
+from lakana.engines.threads import Pool, start_thread
 from lakana.errors import LakanaError, QueryFailed
 from lakana.storage import patience
 
@@ -96,10 +97,10 @@ class Watchdog:
         self.has_given_up = True
         return reason
 
-    def start(self, work: Callable[[], T]) -> Future[T]:
+    def start(self, work: Callable[[], T], pool: Pool | None = None) -> Future[T]:
         """Begin the work on a thread. Once it must not go on, it waits for no storage."""
         with patience.hurried_by(self.reason):
-            return start_thread(work)
+            return pool.start(work) if pool else start_thread(work)
 
     def run(self, work: Callable[[], T]) -> T:
         """Do the work on a thread, and watch it from this one."""
@@ -117,17 +118,3 @@ class Watchdog:
     def _wait(self, outcome: Future[T]) -> None:
         while not wait([outcome], TICK).done and not self.poll():
             pass
-
-
-def start_thread(work: Callable[[], T]) -> Future[T]:
-    """Unlike a pool's, this thread can be abandoned: it does not keep the process alive."""
-    outcome: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
-    return outcome

@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -52,19 +53,19 @@ def write_files(
     remote = storage.is_remote(table_location)
     home = str(session.engine.scratch) if remote else storage.local(table_location) + "/data"
     prefix = f"{stage}-{clock.new_id()}"
-    drafts = f"{home}/{prefix}"
     sources = [(f, column) for f in spec.fields if (column := partitioning.source(columns, f))]
     sort_keys = sorting.order_sql(order, columns)
     with explained(home):
         make_folder(home)
-    try:
+    with _drafts(home, prefix, in_folders=bool(sources)) as drafts:
         limit = file_bytes or FILE_BYTES
         written = session.rows(_copy(sql, columns, sources, sort_keys, drafts, prefix, limit))
         files = []
         for number, (draft, rows, size, _, leaves, *_) in enumerate(written):
-            if not rows:
-                continue
             with explained(draft):
+                if not rows:
+                    os.unlink(draft)
+                    continue
                 path = f"{table_location}/data/{prefix}-{number}{checksums.ending(draft)}"
             file = statistics.data_file(path, rows, size, columns, leaves)
             partition = partition_of(session, draft, sources)
@@ -76,9 +77,22 @@ def write_files(
                 os.rename(draft, kept)
             if remote:
                 session.engine.copies[file.path] = kept
-    finally:
-        shutil.rmtree(drafts, ignore_errors=True)
     return tuple(file for _, file in files)
+
+
+@contextmanager
+def _drafts(home: str, prefix: str, *, in_folders: bool) -> Iterator[str]:
+    """Where COPY is to write. Only partitions, for which it makes folders, need one apart."""
+    try:
+        yield f"{home}/{prefix}" if in_folders else home
+    except BaseException:
+        with suppress(OSError):
+            for file in Path(home).glob(f"{prefix}-*"):
+                file.unlink()
+        raise
+    finally:
+        if in_folders:
+            shutil.rmtree(f"{home}/{prefix}", ignore_errors=True)
 
 
 def _copy(
@@ -91,7 +105,7 @@ def _copy(
     file_bytes: int,
 ) -> str:
     options = (
-        f"{ENCODING}, RETURN_STATS, "
+        f"{ENCODING}, RETURN_STATS, OVERWRITE_OR_IGNORE, "
         f"FILE_SIZE_BYTES {file_bytes}, FILENAME_PATTERN '{prefix}-{{i}}', "
         f"FIELD_IDS {_field_ids(columns.fields)}"
     )

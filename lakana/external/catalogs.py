@@ -14,7 +14,7 @@ from pyiceberg.io import FileIO, InputFile, InputStream
 from lakana import storage
 from lakana.access import secrets
 from lakana.access.scope import Scope
-from lakana.engines.watchdog import start_thread
+from lakana.engines.threads import start_thread
 from lakana.errors import AuthenticationError, LakanaError, Unavailable, ValidationError
 from lakana.external import locations
 from lakana.external.iceberg_folders import BadTable

@@ -206,7 +206,7 @@ class Log:
         if not storage.is_remote(self.folder):
             with suppress(OSError):
                 descriptor = os.open(f"{self.folder}/last", os.O_WRONLY | os.O_CREAT, 0o666)
-                with open(descriptor, "wb") as file:
+                with open(descriptor, "wb", buffering=0) as file:
                     file.write(b"%012d" % number)
 
     def _require_conditional_writes(self) -> None:

@@ -5,7 +5,7 @@ releases refuse such keys themselves, so the number need not rise again for a ne
 """
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from lakana.errors import Conflict
 from lakana.project.manifest import Asset, Manifest
@@ -25,6 +25,7 @@ _FIELDS_OF_1 = {
     "OutsideCatalog": 2,
 }
 """How many fields each record had. New ones come after them."""
+_NESTED = (tuple, dict, Struct)
 
 
 def format_of(manifest: Manifest) -> int:
@@ -43,8 +44,9 @@ def _has_only_old_keys(value: object) -> bool:
         return all(map(_has_only_old_keys, value.values() if isinstance(value, dict) else value))
     if not isinstance(value, Struct) or (count := _FIELDS_OF_1.get(type(value).__name__)) is None:
         return True
-    fields = [getattr(value, name) for name in value.__struct_fields__]
-    return value == type(value)(*fields[:count]) and all(map(_has_only_old_keys, fields))
+    fields = astuple(value)
+    nested = (field for field in fields if isinstance(field, _NESTED))
+    return value == type(value)(*fields[:count]) and all(map(_has_only_old_keys, nested))
 
 
 def _has_old_values(asset: Asset) -> bool:

@@ -16,7 +16,8 @@ from msgspec.structs import replace
 from lakana import clock, names
 from lakana.attempts import Attempt, Execution, WorthRetrying
 from lakana.checks.verdicts import Verdict
-from lakana.engines.watchdog import TICK, Watchdog, start_thread
+from lakana.engines.threads import Pool
+from lakana.engines.watchdog import TICK, Watchdog
 from lakana.errors import LakanaError, Unavailable
 from lakana.history import runs
 from lakana.history.deployments import Tampered
@@ -61,6 +62,7 @@ class Executor:
             s.position: runs.task_of(self._log.state, self._run, s) for s in self._run.steps
         }
         self._queue = ReadyQueue(self._run.steps, self._tasks)
+        self._threads = Pool()
         self._running: dict[Future[Any], Attempt] = {}
         self._finished: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
         self._held: list[TaskResult] = []
@@ -91,6 +93,7 @@ class Executor:
             self._stop_attempts()
             return self._end(self._release_held(str(error)))
         finally:
+            self._threads.close()
             self._stop_attempts()
         resume_at = None if self._control.hand_back.is_set() else self._queue.next_retry
         seconds = self._settings.run__lease_seconds if self._control.expects_successor else 0
@@ -126,7 +129,7 @@ class Executor:
             with attempt.session:
                 return performing.perform(attempt)
 
-        outcome = watchdog.start(work)
+        outcome = watchdog.start(work, self._threads)
         self._running[outcome] = attempt
         outcome.add_done_callback(self._finished.put)
 
@@ -234,7 +237,7 @@ class Executor:
             chosen = chosen if may_publish else [_withheld(result) for result in chosen]
             return task_results.publish(self._execution, chosen)
 
-        outcome = start_thread(publish)
+        outcome = self._threads.start(publish)
         self._finished = queue.SimpleQueue()
         outcome.add_done_callback(self._finished.put)
         while not outcome.done():  # the uploads may outlast the lease

@@ -13,7 +13,7 @@ from contextlib import closing
 from urllib.parse import SplitResult, quote, unquote_to_bytes, urlsplit
 
 from lakana import clock
-from lakana.engines.watchdog import start_thread
+from lakana.engines.threads import start_thread
 from lakana.errors import Unavailable, ValidationError
 from lakana.version import __version__
 

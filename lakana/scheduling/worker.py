@@ -16,7 +16,7 @@ from functools import partial
 
 from lakana import clock, names
 from lakana.access.scope import Scope
-from lakana.engines.watchdog import start_thread
+from lakana.engines.threads import start_thread
 from lakana.errors import LakanaError
 from lakana.history import fold
 from lakana.history.deployments import DEPLOYMENTS

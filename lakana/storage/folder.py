@@ -130,10 +130,11 @@ def _write(location: str, data: bytes) -> None:
     while True:
         try:
             make_folder(os.path.dirname(location))
-            with open(location, "wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
+            with _opened(location, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as descriptor:
+                left = memoryview(data)
+                while left:
+                    left = left[os.write(descriptor, left) :]
+                os.fsync(descriptor)
             return
         except OSError as error:
             with suppress(OSError):
@@ -143,8 +144,15 @@ def _write(location: str, data: bytes) -> None:
 
 
 def sync(path: str | Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
+    with _opened(path, os.O_RDONLY) as descriptor:
         os.fsync(descriptor)
+
+
+@contextmanager
+def _opened(path: str | Path, flags: int) -> Iterator[int]:
+    """`open` makes three more system calls, and at each a task's thread may lose its turn."""
+    descriptor = os.open(path, flags, 0o666)
+    try:
+        yield descriptor
     finally:
         os.close(descriptor)

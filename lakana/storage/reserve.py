@@ -14,6 +14,9 @@ _may_spend = ContextVar("may_spend", default=False)
 
 def keep(root: str) -> None:
     """Make the lake's reserve whole, if the disk can spare it."""
+    with suppress(OSError):
+        if os.path.getsize(f"{root}/{_FILE}") >= _BYTES:
+            return
     with suppress(OSError), open(f"{root}/{_FILE}", "ab") as file:
         if (missing := _BYTES - file.tell()) > 0 and shutil.disk_usage(root).free > 2 * _BYTES:
             file.write(os.urandom(missing))  # A disk that compresses would not hold zeros.

@@ -14,7 +14,8 @@ from typing import Any
 
 from lakana import clock
 from lakana.engines.failures import EngineError
-from lakana.engines.watchdog import Watchdog, start_thread
+from lakana.engines.threads import start_thread
+from lakana.engines.watchdog import Watchdog
 from lakana.errors import LakanaError, Unavailable, ValidationError
 
 _CONNECT_SECONDS = 5

@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 
 from lakana.access import callers
 from lakana.client.connection import Connection
-from lakana.engines.watchdog import TICK, start_thread
+from lakana.engines.threads import start_thread
+from lakana.engines.watchdog import TICK
 from lakana.errors import AuthenticationError, LakanaError, NotFound
 from lakana.lake.lake import DEFAULT_ENVIRONMENT, Lake
 from lakana.server.postgres import wire
