@@ -27,7 +27,8 @@ ENCODING = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, DICTIONARY_SI
 def writing_to(plan: Plan, table_location: str) -> Plan:
     """The plan, allowed to write data files of the table."""
     folder = storage.local(table_location) + "/data"
-    return plan if storage.is_remote(folder) else plan.reaching({}, folder)
+    # DuckDB takes a folder for no part of itself.
+    return plan if storage.is_remote(folder) else plan.reaching({folder: None}, folder)
 
 
 def local_files(files: Iterable[DataFile], copies: Mapping[str, str]) -> dict[str, bytes | Path]:
@@ -51,7 +52,7 @@ def write_files(
     The files are not durable yet. Those for S3 are only in the engine's `copies`.
     """
     remote = storage.is_remote(table_location)
-    home = str(session.engine.scratch) if remote else storage.local(table_location) + "/data"
+    home = f"{session.engine.scratch if remote else storage.local(table_location)}/data"
     prefix = f"{stage}-{clock.new_id()}"
     sources = [(f, column) for f in spec.fields if (column := partitioning.source(columns, f))]
     sort_keys = sorting.order_sql(order, columns)
