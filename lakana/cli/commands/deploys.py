@@ -37,6 +37,7 @@ def deploy(
     """
     if ref is not None and working_tree:
         call.fail("--ref and --working-tree name different files. Give one of them.")
+    call.open_databases(2)
     done = call.client.projects.deploy(
         call.environment,
         ref=ref,

@@ -71,6 +71,7 @@ def try_change(
     """
     if format and call.wants_json:
         call.fail("--output json and --format markdown both claim standard output. Give one.")
+    call.open_databases(5)
     with progress.display(36) as bars:
         trial = call.client.projects.try_change(
             against,
