@@ -21,7 +21,7 @@ class Pool:
     """Work never waits for a thread, but takes one that is idle, since a new one begins cold."""
 
     def __init__(self) -> None:
-        self._tasks = queue.SimpleQueue[Callable[[], None] | None]()
+        self._tasks = queue.Queue[Callable[[], None] | None]()
         self._outcomes: list[Future[Any]] = []
         self._threads = 0
 

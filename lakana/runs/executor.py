@@ -64,7 +64,7 @@ class Executor:
         self._queue = ReadyQueue(self._run.steps, self._tasks)
         self._threads = Pool()
         self._running: dict[Future[Any], Attempt] = {}
-        self._finished: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
+        self._finished: queue.Queue[Future[Any]] = queue.Queue()
         self._held: list[TaskResult] = []
         self._deferred: list[tuple[float, Future[Any]]] = []
         self._looked_at = time.monotonic()
@@ -238,7 +238,7 @@ class Executor:
             return task_results.publish(self._execution, chosen)
 
         outcome = self._threads.start(publish)
-        self._finished = queue.SimpleQueue()
+        self._finished = queue.Queue()
         outcome.add_done_callback(self._finished.put)
         while not outcome.done():  # the uploads may outlast the lease
             self._collect()

@@ -53,7 +53,7 @@ class Worker:
         self._began = clock.now()
         self._runs: dict[str, Future[None]] = {}
         self._chores: dict[str, Future[None]] = {}
-        self._woken: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self._woken: queue.Queue[object] = queue.Queue()
         self._tried: set[str] = set()
         """What a worker that runs once has had its turn at. Retries are for a later one."""
         self._tidy_at = 0.0

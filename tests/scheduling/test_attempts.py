@@ -2,6 +2,8 @@
 
 import json
 import signal
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -16,6 +18,25 @@ def test_a_timeout_is_retried_until_the_attempts_are_spent(slow, project):
     task = project.run().task("s.slow")
     assert (task.status, task.attempt, task.max_attempts) == ("failed", 3, 3)
     assert "time limit" in task.error_message
+
+
+def test_a_time_limit_holds_after_a_signal_that_the_program_is_slow_to_handle(slow, project):
+    slow.define(timeout=1, retries=0)
+    main = threading.get_ident()
+
+    def disturb():
+        slow.under_way()
+        time.sleep(0.05)
+        signal.pthread_kill(main, signal.SIGUSR1)
+
+    before = signal.signal(signal.SIGUSR1, lambda *_: time.sleep(0.3))
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            disturbed, run = pool.submit(disturb), project.run()
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    disturbed.result()
+    assert "time limit" in run.task("s.slow").error_message
 
 
 def test_bad_data_and_failed_checks_are_not_retried(project):
