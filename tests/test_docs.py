@@ -6,6 +6,7 @@ A block whose first line is a comment with the path of a project's file is saved
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +24,7 @@ FILE = re.compile(r"(?:#|--) ((?:assets|checks|macros|unit_tests)/\S+|lakana\.ya
 SET_UP = re.compile(
     r"^(git clone|pip install|python3? -m venv|make |\. \.venv|cd lakana).*\n", re.M
 )
+DEFAULT_PORT = "8765"
 GIT_USER = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -58,6 +60,11 @@ def script(page):
     return "".join(parts)
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as held:
+        return str(held.getsockname()[1])
+
+
 @pytest.mark.docs
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize(
@@ -70,7 +77,7 @@ def test_a_pages_commands_run(page, tmp_path, request):
         given["BUCKET"] = request.getfixturevalue("s3").url
     environment = os.environ | given
     with (tmp_path / ".output").open("w+") as output:
-        command = ["bash", "-e", "-c", script(page)]
+        command = ["bash", "-e", "-c", script(page).replace(DEFAULT_PORT, free_port())]
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         code = subprocess.call(command, env=environment, **streams)
         output.seek(0)

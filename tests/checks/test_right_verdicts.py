@@ -2,6 +2,7 @@
 
 import random
 
+import duckdb
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -135,3 +136,25 @@ def test_a_thousand_checks_each_get_their_own_count(project):
     assert {name: r.failing_rows for name, r in found.items()} == {
         f"c{n}": 2 if n < 3 else 3 for n in range(999)
     }
+
+
+@pytest.mark.parametrize("broken", [False, True])
+def test_queries_that_share_a_statement_each_get_their_own_count(project, broken):
+    chance, rows = random.Random(broken), "SELECT i AS id, i % 4 AS part FROM range(40) r(i)"
+    forms = (
+        "FROM s.t WHERE part = {} -- of its own files",
+        "FROM S.T WHERE part >= {}",
+        "SELECT part FROM s.t GROUP BY ALL HAVING sum(id) > 175 + 10 * {}",
+        "WITH c AS (FROM s.t ORDER BY id LIMIT {}) FROM c UNION ALL FROM c",
+        "SELECT count(*) FROM s.t a JOIN s.t b USING (part) WHERE a.id % 5 = {}",
+    )
+    queries = {f"c{n}": forms[n % 5].format(chance.randrange(5)) for n in range(20)}
+    project.asset("s.t", rows, partition_by=["part"])
+    for name, query in queries.items():
+        project.check(f"s.t/{name}", query, on_failure="warn")
+    if broken:
+        project.check("s.t/broken", "FROM s.t WHERE ('x' || id)::INT > 0", on_failure="warn")
+    oracle = duckdb.connect().execute(f"CREATE SCHEMA s; CREATE TABLE s.t AS {rows}")
+    wanted = {name: len(oracle.execute(query).fetchall()) for name, query in queries.items()}
+    found = {name: each.failing_rows for name, each in results(project.build()).items()}
+    assert found == wanted | ({"broken": None} if broken else {})
