@@ -65,6 +65,9 @@ class KeepsRows(Materialization):
             return f"{check.table} is {self.name}, so kept rows would stay. Use block or warn."
         return None
 
+    def may_precede_appends(self) -> bool:
+        return True
+
     def plan(self, build: Build) -> RowRequest:
         """All the rows, to join the table's or, in a full refresh, to replace them."""
         asset, scope, spec = self.asset, build.attempt.scope, build.spec

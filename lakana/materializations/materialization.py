@@ -130,6 +130,10 @@ class Materialization(ABC):
         """Raise if a key does not fit the tables that the asset reads, as a deploy knows them."""
         return
 
+    def may_precede_appends(self) -> bool:
+        """Whether rows that are appended by hand during a build may stay, as if they came later."""
+        return False
+
     def occasion(self, run: RunEntry) -> tuple[object, ...] | None:
         """What of the run decides the rows, beside the inputs. With None, it is never skipped.
 

@@ -116,11 +116,10 @@ def _asset(attempt: Attempt, is_outrun: bool) -> TaskResult:
             )
             raise
         verdict, cause = _verdict(attempt, result.evaluations)
-    keeps_rows = isinstance(materialization_of(asset), KeepsRows)
-    made = _provenance(result, reader, built.update, making, keeps_rows)
-    own = Write(
-        built.update, verdict, attempt.mark(cause), made, precedes_appends=keeps_rows and is_outrun
-    )
+    materialization = materialization_of(asset)
+    made = _provenance(result, reader, built.update, making, isinstance(materialization, KeepsRows))
+    precedes = is_outrun and materialization.may_precede_appends()
+    own = Write(built.update, verdict, attempt.mark(cause), made, precedes_appends=precedes)
     writes = (own, *_quarantine(attempt, built.quarantine, verdict))
     return replace(result, writes=writes, is_skipped=bool(same))
 

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 import lakana
+from lakana.runs import task_results
 from tests.support.project import tuples
 from tests.support.python_assets import python, succeeded
 from tests.support.serving import token_for
@@ -484,3 +485,25 @@ def test_a_backfill_resumes_with_no_window_left(project, client):
     client.tables.execute(None, "DELETE FROM raw.shut")
     resumed = client.runs.resume(None, "last")
     assert [(task.asset, task.status) for task in resumed.tasks] == [("s.d", "succeeded")]
+
+
+def test_rows_appended_by_hand_during_three_builds_are_not_taken_for_the_runs(
+    project, client, monkeypatch
+):
+    def days(day, n):
+        return pa.table({"day": [date(2026, 1, day)], "n": pa.array([n], pa.int32())})
+
+    windowed(project, "s.daily", "SELECT $start_date AS day, 1 AS n")
+    succeeded(project.build("--as-of", "2026-01-02"))
+    late, publish = [days(1, 100)] * 3, task_results.publish
+
+    def outrun(*given):
+        if late:
+            client.tables.append(None, "s.daily", late.pop())
+        return publish(*given)
+
+    monkeypatch.setattr(task_results, "publish", outrun)
+    run = succeeded(project.run("--as-of", "2026-01-03"))
+    assert not late
+    assert "were changed by hand" in " ".join(run.task("s.daily").warnings)
+    assert project.rows("SELECT day(day), n FROM s.daily ORDER BY ALL") == [(1, 1), (2, 1)]

@@ -69,6 +69,10 @@ class Windows(KeepsRows):
         self.settings.column_in(given)
         return given
 
+    def may_precede_appends(self) -> bool:
+        """Later runs would take those rows for this one's, and never build their windows again."""
+        return self.on_change is OnChange.KEEP
+
     def occasion(self, run: RunEntry) -> tuple[object, ...] | None:
         own = self.settings
         asked = own.asked(run.options, run.clock)
