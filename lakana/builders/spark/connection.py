@@ -24,6 +24,8 @@ _SQL_SETTINGS = {
     "spark.sql.ansi.enabled": "true",
     "spark.sql.caseSensitive": "false",
     "spark.sql.analyzer.maxIterations": "2000",  # each CTE of a chain takes a few
+    # A subquery is wrong only where it meets a lambda's parameter, which both dialects refuse.
+    "spark.sql.analyzer.allowSubqueryExpressionsInLambdasOrHigherOrderFunctions": "true",
     "spark.sql.parser.escapedStringLiterals": "false",
     "spark.sql.variable.substitute": "false",
     "spark.sql.runSQLOnFiles": "false",
@@ -181,7 +183,7 @@ def _explained(error: Exception) -> LakanaError:
     lost = "RETRIES_EXCEEDED|StatusCode.UNAVAILABLE|INVALID_HANDLE|ExecutorLostFailure|FetchFailed"
     if found := re.search(lost, text):
         return Unavailable(f"Spark was lost ({found[0]}). Check the cluster, then try again.")
-    if "StackOverflowError" in text:
+    if "StackOverflowError" in text or "FAILED_TO_PARSE_TOO_COMPLEX" in text:
         return EngineError(
             "The query is too deep for Spark. Split it, or give Spark's driver a larger -Xss."
         )

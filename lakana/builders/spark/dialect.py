@@ -83,6 +83,11 @@ def on_views(query: Query, views: Sequence[str]) -> str:
     return query.spliced(edits)
 
 
+def has_subquery_in_lambda(query: Query) -> bool:
+    tree = sqlglot.parse_one(query.text, read="spark")
+    return any(each.find(exp.Query, exp.Values, exp.Table) for each in tree.find_all(exp.Lambda))
+
+
 def may_use(query: Query, use: TableUse, column: str) -> bool:
     """Whether the query names that column, or reads that table's columns without naming them."""
     tree = sqlglot.parse_one(query.text, read="spark")

@@ -36,6 +36,10 @@ def translated(reader: Reader, session: Session, query: Query) -> SparkQuery:
 
 
 def as_written(reader: Reader, session: Session, query: Query) -> SparkQuery:
+    if dialect.has_subquery_in_lambda(query):
+        raise ValidationError(
+            "Spark may give wrong rows for a subquery within a lambda. Join to the subquery."
+        )
     views, reads = _inputs(reader, session, query)
     for use, view in zip(query.tables, views.values(), strict=True):
         for column in view.schema.fields if isinstance(view, Scan) else ():

@@ -71,6 +71,13 @@ CASE WHEN k > 100 THEN (1 // 0)::BIGINT END; list_transform(u, s -> s.upper() ||
 list_transform([{'a': 9}], p -> p.a + p['a']); if(b, {'a': k, 'z': 1}, {'z': 2, 'a': j})
 coalesce(1, 1, y)
 """)
+EXPRESSIONS += _each("""
+l < (SELECT max(l) FROM t); l IN ((SELECT max(l) FROM t), [1]); (SELECT min(j) + 6 FROM t) = ANY(l)
+greatest(l, (SELECT min(l) FROM t r WHERE r.k = t.j)); list_contains([true], k IN (SELECT j FROM t))
+list_transform((SELECT max(l) FROM t), v -> v + k); upper((SELECT min(s) FROM t WHERE s > 'z'))
+((SELECT max(r.k) FROM t r WHERE r.j = t.j), j) IN (SELECT k, j FROM t WHERE id < 20)
+CASE WHEN '' = '' THEN d ELSE ''::DATE END; o = v; TRY_CAST(replace(s, chr(92), '') AS BLOB)
+""")
 _BEFORE_1970 = "TIMESTAMPTZ '1969-12-01' - to_microseconds(id * 97)"
 EXPRESSIONS += [f"({_BEFORE_1970}) - (TIMESTAMPTZ '1969-12-01' - to_days(k) - to_seconds(j / 999))"]
 _PLAIN = {name: kind for name, (kind, _) in COLUMNS.items() if name not in "jkscoluqgpeh"}
@@ -184,11 +191,29 @@ FROM (VALUES (1, 2::TINYINT), (2::TINYINT, 1));
 SELECT (a, a) IN (SELECT id, id FROM t) FROM (SELECT id AS a FROM t UNION ALL SELECT id + 9 FROM t);
 SELECT j, (SELECT count(*) FROM t r WHERE r.k = a.j) FROM t a GROUP BY ROLLUP (j);
 SELECT a.id, r.id FROM t a JOIN t r ON a.q = r.q AND a.p = r.p;
+SELECT id FROM t ORDER BY id LIMIT CASE WHEN 'dev' IN ('dev', 'ci') AND NOT 'a' LIKE 'b%' AND 1
+    BETWEEN 0 AND 2 AND 1 NOT IN (2) OR NULL IS NOT NULL THEN length('abc') ELSE round(9.5) END;
+SELECT id FROM t ORDER BY (SELECT max(l) FROM t r WHERE r.k = t.k), id LIMIT 5;
+SELECT k, max(l) FROM t GROUP BY k HAVING max(l) < (SELECT max(l) FROM t);
+SELECT a.id, t.id FROM t a JOIN t ON a.k = t.j AND a.l < (SELECT max(l) FROM t);
 SELECT list_transform(e, r -> r.value) FROM (SELECT e, 7 AS value FROM t) r
 """
 QUERIES = _QUERIES.split(";")
 _CHAIN = "".join(f", c{n + 1} AS (SELECT id, k FROM c{n} WHERE id > {n})" for n in range(60))
-QUERIES += [f"WITH c0 AS (FROM t){_CHAIN} FROM c60", f"SELECT {' + '.join(['k'] * 300)} FROM t"]
+QUERIES += [f"WITH c0 AS (FROM t){_CHAIN} FROM c60"]
+
+
+def chain(links, count, first="k"):
+    return " ".join([first, *itertools.islice(itertools.cycle(_each(links)), count)])
+
+
+CHAINS = [
+    f"SELECT id, {chain('+ k; - j * 2; + m', 280)} FROM t",
+    f"SELECT id, {chain('+ 1e16; + j; - 1e16', 120)} FROM t",  # whose order shows
+    "SELECT id, " + chain("|| ')'; || c", 200, "c") + " FROM t",
+    f"SELECT {chain('+ j', 90)} + 1, sum({chain('- j', 81)}) FROM t GROUP BY {chain('+ j', 90)}",
+    f"FROM (VALUES ({chain('+ 2', 80, '1')}))",
+]
 
 _ZONED = [
     f"2024-07-31 23:50:30.5{zone}"
@@ -205,23 +230,33 @@ _MOMENTS = _each("""
 12024-01-31; -0044-03-15 10:20:30; 2024-01-31 1:2:3; 2024-01-31 10:2; 2024-01-31 10:20:30.
 2024-01-31T10:20:30.1234567891234; 2024-01-31 10:20:30+18:00; 2024-01-31 10:20:30-02:30:15
 2024-10-27 02:30:00 Europe/Berlin; 2024-03-31 02:30:00 CET; 2023-02-29 10:20:30 CET; soon
+2024/03/10; 2024/3/1 10:20:30.5; 2024 03 10T10:20Z; 2024/03/10  10:20+02; 2024/03-10; 10/03/2024
+002024-03-10; 123456-03-10; 0000-00-00; 2024-13-01; 2024/02/30; 2024-03-10 10:20:30 GMT+0530
 """)
+_MOMENTS += ["2024-03-10 10:20:30\r", "2024-03-10 10:20:30 \t"]
 _EXPONENTS = _each("1e-1; -9.995E-3; 1.5e02; .5e0001; 1.0E+10; 1.2345678901234567890E10; 1e40; e")
+_EXPONENTS += _each("""
+1e2; 5.; .5; -2.5e0; 0E+12; 0e-10; 1284e-1; 7.0195e2; -97.115e1; 1234567e-1; .06069e4; .001e2
+4.643063801955454676e14; 1e1000; 1e-1000
+""")
 TEXTS = {
     "DATE": [*_ZONED, *_MOMENTS, "2024-01-31 10:20 -0800", "2024-01-31 24:00:00"],
     "TIMESTAMP": [*_ZONED, *_MOMENTS, "2024-01-31 10:20:30 Nowhere/Land"],
     "TIMESTAMPTZ": [*_ZONED, *_MOMENTS],
-    "DECIMAL(18,3)": _EXPONENTS,
-    "DOUBLE": _EXPONENTS,
+    **dict.fromkeys(("DECIMAL(18,3)", "DECIMAL(4,1)", "DECIMAL(4,3)"), _EXPONENTS),
+    **dict.fromkeys(("TINYINT", "BIGINT"), tuple(each for each in _EXPONENTS if len(each) < 24)),
+    "DOUBLE": [*_EXPONENTS, "9e10000", "+NaN"],
+    "HUGEINT": ["1e30", f"{10**21}.5"],
 }
 """Unusual texts that both engines read alike as each type, or cannot read."""
 OTHER_TEXTS = [
     ("2024-01-31 (BC)", "DATE"),
     ("2024-01-31 ", "TIMESTAMP"),
     ("2024-07-31 23:50:30 UTC+0230", "TIMESTAMPTZ"),
-    ("97.115e1", "DECIMAL(4,1)"),
-    ("1234567e-1", "DECIMAL(9,3)"),
+    ("2024-07-31 23:50:30 UTC+05:30", "TIMESTAMPTZ"),
+    ("+-5", "DOUBLE"),
+    (f"{10**19}e-5", "BIGINT"),
     ("1_000", "INTEGER"),
-    (f"{10**21}.5", "HUGEINT"),
+    ("1.5e38", "HUGEINT"),
 ]
 """Those of which Spark's own cast would make something else than DuckDB's."""

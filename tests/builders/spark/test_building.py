@@ -25,7 +25,10 @@ def test_sparks_own_sql_is_taken_as_it_is(on_spark):
     sql = "SELECT CAST(a.x AS INT) AS cut, explode(t.xs) AS e FROM raw.t a CROSS JOIN raw.t"
     on_spark.asset("s.t", sql, dialect="spark").check("s.t/cut", "FROM s.t WHERE cut // 2 <> 1")
     on_spark.asset("s.bad", "SELECT nope FROM raw.t", dialect="spark")
-    assert "`nope` cannot be resolved" in on_spark.build().task("s.bad").error_message
+    on_spark.asset("s.unsafe", "SELECT forall(array(1), e -> e IN (SELECT 1)) a", dialect="spark")
+    run = on_spark.build()
+    assert "`nope` cannot be resolved" in run.task("s.bad").error_message
+    assert "a subquery within a lambda" in run.task("s.unsafe").error_message
     assert on_spark.rows("FROM s.t ORDER BY e") == [(2, 1), (2, 2)]
 
 

@@ -31,6 +31,8 @@ def test_a_cluster_builds_checks_and_stops_what_is_overdue(on_cluster, cluster, 
     sql = "SELECT g, sum(p.k) AS total, {'n': count(*)} AS p FROM raw.t GROUP BY g"
     on_cluster.asset("raw.t", rows, engine="duckdb")
     on_cluster.asset("s.t", sql, partition_by=["g"], checks={"one_each": {"unique": "g"}})
+    # This driver has Java's own small stack.
+    on_cluster.asset("s.long", f"SELECT {' + '.join(['i'] * 300)} AS n FROM raw.t")
     on_cluster.asset("s.bad", "SELECT ('x' || i)::INT AS n FROM raw.t")
     endless = "SELECT max(hash(id, g)) AS id FROM range(1000000000000), s.t"
     on_cluster.asset("s.slow", endless, dialect="spark", timeout="5s")
@@ -39,6 +41,7 @@ def test_a_cluster_builds_checks_and_stops_what_is_overdue(on_cluster, cluster, 
     assert "time limit" in errors.pop("s.slow")
     assert errors == {}
     assert on_cluster.rows("SELECT sum(total), sum(p.n) FROM s.t") == [(499500, 1000)]
+    assert on_cluster.rows("SELECT sum(n) FROM s.long") == [(300 * 499500,)]
     # The executors are free again.
     assert cli.spawn("run", "--select", "s.t").wait() == 0
     sockets = [each for process in cluster.processes() for each in process.net_connections()]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from lakana.sql import quoting
 from tests.builders.spark import calls, cases
 from tests.builders.spark.generated import Generator
 
@@ -50,10 +51,17 @@ def test_every_cast_and_every_form_of_query(engines):
     all_agree(engines, engines.expressions(cases.CASTS) | engines.queries(cases.QUERIES))
 
 
+def test_a_long_chain_keeps_its_order_and_its_overflows(engines):
+    all_agree(engines, engines.queries(cases.CHAINS))
+    there_and_back = cases.chain("+ 0", 100, "i") + " + abs(j) + 1 - 1 - abs(j)" + " + 0" * 50
+    assert engines.that_fail([there_and_back]) == {}
+    assert engines.counts["errors"] == 1
+
+
 def cast_of(texts, kind):
     cast = f"TRY_CAST(v AS {kind})"
     shown = f"epoch_us({cast})" if kind.startswith(("DATE", "TIME")) else cast
-    return f"SELECT v, {shown} FROM unnest({list(texts)}) AS texts(v)"
+    return f"SELECT v, {shown} FROM unnest({quoting.texts(texts)}) AS texts(v)"
 
 
 def test_an_unusual_text_is_read_alike_or_fails(engines):

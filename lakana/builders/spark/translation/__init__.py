@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lakana import names
 from lakana.builders.spark.names import quoted
-from lakana.builders.spark.translation import expressions, kinds, queries
+from lakana.builders.spark.translation import chains, expressions, kinds, queries
 from lakana.builders.spark.translation.refusals import Refused, Untranslatable, placed
 from lakana.builders.spark.translation.scopes import Column, Rows, Surroundings, Translation
 from lakana.builders.spark.translation.values import Value
@@ -68,7 +68,7 @@ def translate(query: Query, views: Sequence[View], columns: Columns) -> str:
         if [value.kind.name for value in found] != [kind for _, kind in columns]:
             raise Refused("with the types of its columns")
         listed = (f"CAST({value} AS {value.kind.spark(as_named=True)})" for value in found)
-        return f"SELECT {', '.join(listed)} FROM ({rows.sql}) AS result"
+        return chains.shallow(f"SELECT {', '.join(listed)} FROM ({rows.sql}) AS result")
 
 
 def _rows(table: str, view: View) -> Rows:

@@ -2,44 +2,55 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 
 from lakana.builders.spark.translation import kinds, values
 from lakana.builders.spark.translation.kinds import EXACT, FLOATS, NUMBERS, TIMES, Kind
-from lakana.builders.spark.translation.refusals import Refused
+from lakana.builders.spark.translation.refusals import Fails, Refused
 from lakana.builders.spark.translation.values import Value, failure, filled, text, typed
 from lakana.sql.tokens import fold
 
 HALF_AWAY = "if(abs({0} - rint({0})) = 0.5D, {0} + signum({0}) * 0.5D, rint({0}))"
 """Spark's `round` works on a double's decimal digits, and loses the sign of a zero."""
-_DAY = "-?[0-9]{4,5}-(0?[1-9]|1[0-2])-(0?[1-9]|[12][0-9]|3[01])"
+_IN_YEAR = (  # DuckDB takes no tab or line break straight after a clock
+    r"(?<by>[-/\\ ])(0?[1-9]|1[0-2])\k<by>(0?[1-9]|[12][0-9]|3[01])(?![^:]*:[0-9:.]*[\t-\r])"
+)
+_DAY = f"-?0*[0-9]{{4,6}}{_IN_YEAR}"
 _HOUR, _SIXTY = "([01]?[0-9]|2[0-3])", "[0-5]?[0-9]"
-_MINUTE, _SECOND = f"[ T]{_HOUR}:{_SIXTY}", rf":{_SIXTY}(\.[0-9]*)?"
-_OFFSET = "Z|[+-]((0[0-9]|1[0-7])(:?[0-5][0-9]|(:[0-5][0-9]){2})?|18(:?00)?)"
-_FROM_UTC = " (UTC|GMT)[+-](0?[0-9]|1[0-3])(:[0-5][0-9])?"
+_MINUTE, _SECOND = f"[ T] *{_HOUR}:{_SIXTY}", rf":{_SIXTY}(\.[0-9]*)?"
+_OFFSET = "[+-]((0[0-9]|1[0-7])(:?[0-5][0-9]|(:[0-5][0-9]){2})?|18(:?00)?)"
+# After UTC, DuckDB drops the minutes.
+_FROM_UTC = (
+    rf" GMT({_OFFSET}|[+-][0-9](:[0-5][0-9])?)"
+    r"| UTC([+-][0-9](:00)?|([+-](0[0-9]|1[0-2])|\+1[34])(:?00)?)"
+)
 _ZONE_NAME = r" (?!UT\b|UTC[+-]|GMT[+-])([A-Z][\w/+-]+)"
 _ANY_ZONE = r"Z|[+-][0-9]{2}(:?[0-5][0-9]|(:[0-5][0-9]){2})?| [\w/:+-]+"
-_ANY_CLOCK = (
-    f"[ T] *0*({_HOUR}:({_SIXTY}({_SECOND})?({_ANY_ZONE})?|{_SIXTY}:)?|24:00:00({_ANY_ZONE})?)"
-)
+_ANY_CLOCK = rf"[ T] *0*({_HOUR}:({_SIXTY}({_SECOND}|:)?)?|24:00(:00(\.0*)?)?)({_ANY_ZONE})?"
 _NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)"
-_EXPONENT = "([eE][+-]?0*[0-9]{1,3})?"
+_EXPONENT = "([eE][+-]?0*[0-9]{1,4})?"
+_NOT_ASCII, _BACKSLASH = text(r"[^\x00-\x7f]"), text("\\")
 _PERHAPS_A_NUMBER = r"(?i)[+-]?([0-9_.]+(e[+-]?[0-9_.]*)?|0[xb]\w*)|[+-]"
-_PERHAPS_A_TIME = r"(?i)-?([0-9]+([-/\\ ][0-9]{1,2}){2}([^0-9].*)?|(inf|epoch).*)"
+_PERHAPS_A_TIME = f"(?i)-?([0-9]+{_IN_YEAR}([^0-9].*)?|(inf|epoch).*)"
 # By family: the texts that both engines read alike, and all others that DuckDB may be able to read.
 _TEXTS = {
-    "integer": (r"[+-]?[0-9]+(\.[0-9]{1,18})?", _PERHAPS_A_NUMBER),
+    "integer": (f"{_NUMBER}{_EXPONENT}", _PERHAPS_A_NUMBER),
     "decimal": (f"{_NUMBER}{_EXPONENT}", _PERHAPS_A_NUMBER),
     "double": (
-        f"{_NUMBER}{_EXPONENT}|(?i:nan|[+-]?inf(inity)?)",
-        f"{_PERHAPS_A_NUMBER}|[+-]*(nan|inf).*",
+        f"{_NUMBER}([eE][+-]?[0-9]+)?|[+-]NaN|(?i:nan|[+-]?inf(inity)?)",
+        f"[+]?({_PERHAPS_A_NUMBER})|(?i)[+-]*(nan|inf).*",
     ),
     "date": (f"{_DAY}({_ANY_CLOCK})?", _PERHAPS_A_TIME),
-    "timestamp": (rf"{_DAY}(\z|{_MINUTE}({_SECOND}({_ANY_ZONE})?)?)", _PERHAPS_A_TIME),
+    "timestamp": (rf"{_DAY}(\z|{_MINUTE}({_SECOND})?({_ANY_ZONE})?)", _PERHAPS_A_TIME),
     "timestamptz": (
-        rf"{_DAY}(\z|{_MINUTE}({_SECOND}({_OFFSET}|{_FROM_UTC}|{_ZONE_NAME})?)?)",
+        rf"{_DAY}(\z|{_MINUTE}({_SECOND})?(Z|{_OFFSET}|{_FROM_UTC}|{_ZONE_NAME})?)",
         _PERHAPS_A_TIME,
     ),
+}
+# Spark wants dashes in a date, one space after it, and seconds before a zone.
+_TIDYING = {
+    r"^\s*(-?)0*([0-9]{4,6})[-/\\ ]([0-9]+).([0-9]+)([ T]?) *": "$1$2-$3-$4$5",
+    "^([^:]*:[0-9]++)(?!:)": "$1:00",
 }
 _TEXTS["float"] = _TEXTS["double"]
 _CONSTANTS = {
@@ -80,8 +91,7 @@ def cast(value: Value, kind: Kind, *, is_try: bool = False) -> Value:
     if value.family == "null":
         return typed("NULL", kind, f"CAST(NULL AS {kind.name})")
     if value.constant and not kind.parts:
-        # What is computed may fail in a branch that no row takes.
-        with nullcontext() if value.is_literal else suppress(Refused):
+        with suppress(Fails):  # perhaps in a branch that no row takes
             return constant(f"{'TRY_' * is_try}CAST({value.constant} AS {kind.name})")
     if kind.parts and kind.family == value.family and not is_try:
         return typed(_nested(value, kind), kind)
@@ -196,6 +206,12 @@ def _from_text(kind: Kind, plain: str, unfit: str) -> str:
             for truth, words in _TRUTHS
         )
         return f"CASE WHEN {{0}} IS NULL THEN NULL {' '.join(truths)} ELSE {unfit} END"
+    if kind.family == "blob":
+        escaped = failure("Spark reads no escape in a text as BLOB. Use `encode`.")
+        return (
+            f"CASE WHEN {{0}} RLIKE {_NOT_ASCII} THEN {unfit} "
+            f"WHEN contains({{0}}, {_BACKSLASH}) THEN {escaped} ELSE {plain} END"
+        )
     if kind.family not in _TEXTS:
         raise Refused(f"from VARCHAR to {kind.name}")
     usual, possible = (
@@ -203,18 +219,23 @@ def _from_text(kind: Kind, plain: str, unfit: str) -> str:
     )
     match kind.family:
         case "integer":
-            fraction = f"round({plain.partition(' AS ')[0]} AS DECIMAL(38,18)))"
-            plain = f"if(contains({{0}}, '.'), {plain.format(fraction)}, {plain})"
-            if kind.digits > 20:  # which DuckDB holds, and those decimals do not
-                usual += f" AND NOT {{0}} RLIKE {text('[1-9][0-9]{20,}[.]|[1-9][0-9]{38}')}"
+            rounded = f"{plain.partition(' AS ')[0]} AS DECIMAL(38,0))"
+            plain = f"if({{0}} RLIKE '[.eE]', {plain.format(rounded)}, {plain})"
+            usual += f" AND NOT {{0}} RLIKE {text(_too_long(38 if kind.digits > 20 else 18))}"
+            if kind.digits > 20:  # DuckDB holds more than that decimal
+                usual += " AND try_cast({0} AS DECIMAL(38,0)) IS NOT NULL"
         case "decimal":
-            usual += f" AND {_shifts_alike(kind)}"
+            is_shifted = f"{{0}} RLIKE {text('[eE][+-]?0*[1-9]')}"
+            plain = f"if({is_shifted}, {_with_exponent(kind, plain, unfit)}, {plain})"
         case "timestamp":  # DuckDB drops the zone, even one that Spark does not know
             plain = plain.format(_found(r"([0-9-]+([ T][0-9:.]+)?)"))
         case "timestamptz":
             zone = _found(rf"{_ZONE_NAME}\s*\z")
             local = plain.format(f"substring_index({{0}}, concat(' ', {zone}), 1)")
             plain = f"if({zone} = '', {plain}, {in_zone(local, zone)})"
+    if kind.family in TIMES:
+        for pattern, replacement in reversed(_TIDYING.items()):
+            plain = plain.format(_replaced("{0}", pattern, replacement))
     example = "2024-01-31" if kind.family in TIMES else "-1234.5"
     unusual = failure(
         f"Spark reads a text as {kind.name} only in its usual form, which begins like {example}. "
@@ -230,16 +251,28 @@ def _found(pattern: str) -> str:
     return f"regexp_extract({{0}}, {text(pattern)}, 1)"
 
 
-def _shifts_alike(kind: Kind) -> str:
-    """DuckDB fits the digits into the type before it applies their exponent."""
-    room, exponent = kind.digits - kind.scale, f"try_cast({_found('[eE]([0-9+-]+)')} AS INT)"
-    whole, fraction = (
-        f"length({_found(before + '([0-9]*)')})" for before in (r"^[\s+-]*0*", "[.]")
-    )
+def _replaced(source: str, pattern: str, replacement: str) -> str:
+    return f"regexp_replace({source}, {text(pattern)}, {text(replacement)})"
+
+
+def _too_long(most: int) -> str:
+    """Texts of whole numbers with parts that DuckDB cannot hold, or a zero that Spark cannot."""
+    zero = r"^[\s+.0-]*[eE]\+?0*(3[89]|[4-9][0-9]|[1-9][0-9]{2})"
+    return rf"^[\s+0-]*[1-9][0-9]{{{most}}}[0-9.]*[eE]-|\.[0-9]{{{most + 1}}}|{zero}"
+
+
+def _with_exponent(kind: Kind, plain: str, unfit: str) -> str:
+    """DuckDB first fits the digits into the type's integer, and drops those that it cannot hold."""
+    held = next(most for most in (4, 9, 18, 38) if most >= kind.digits)
+    whole, fraction = (f"length({_found(f'{at}([0-9]*)')})" for at in (r"^[\s+-]*0*", "[.]"))
+    spare = f"greatest(least({fraction}, {held} - {whole}) - {kind.scale}, 0)"
+    zeros = f"greatest(double({_found('[eE]([0-9+-]+)')}) - {spare}, 0)"
+    kept = _replaced("{0}", rf"^([\s+-]*+0*+(\.?[0-9]){{{held}}})[0-9.]*", "$1")
+    is_zero = f"{kept} RLIKE {text('^[^1-9]*[eE]')}"
     return (
-        f"CASE WHEN coalesce({exponent}, 0) = 0 THEN true WHEN {exponent} < 0 "
-        f"THEN {whole} <= {room} WHEN {whole} + {exponent} > {room} THEN {whole} > 0 "
-        f"ELSE {whole} + {exponent} < {room} OR {whole} + {fraction} <= {kind.digits} END"
+        f"CASE WHEN {is_zero} THEN {plain.format(0)} "
+        f"WHEN {whole} + {zeros} > {kind.digits - kind.scale} THEN {unfit} "
+        f"ELSE {plain.format(kept)} END"
     )
 
 

@@ -127,12 +127,18 @@ def _comparison(node: Node, scope: Scope) -> Value:
 
 def _between(node: Node, scope: Scope) -> Value:
     parts = _all([node["input"], node["lower"], node["upper"]], scope)
-    return truth("{0} >= {1} AND {0} <= {2}".format(*comparing.comparable(parts)))
+    test = "{0} >= {1} AND {0} <= {2}"
+    return truth(test.format(*comparing.comparable(parts)), values.folded(test, parts))
 
 
 def _conjunction(node: Node, scope: Scope) -> Value:
-    word = node["type"].removeprefix("CONJUNCTION_")
-    return truth(f" {word} ".join(condition(part).sql for part in _all(node["children"], scope)))
+    word, parts = node["type"].removeprefix("CONJUNCTION_"), _all(node["children"], scope)
+    return _tested(values.slots(len(parts)).replace(",", f" {word}"), list(map(condition, parts)))
+
+
+def _tested(template: str, given: list[Value]) -> Value:
+    """A test that is spelled alike on both engines."""
+    return truth(template.format(*given), values.folded(template, given))
 
 
 def _case(node: Node, scope: Scope) -> Value:
@@ -155,12 +161,13 @@ def _operator(node: Node, scope: Scope) -> Value:
     given = _all(node.get("children", []), scope)
     match node["type"]:
         case "OPERATOR_NOT":
-            return truth(f"NOT {condition(given[0])}")
+            return _tested("NOT {0}", [condition(given[0])])
         case "OPERATOR_IS_NULL" | "OPERATOR_IS_NOT_NULL" as test:
-            return truth(f"{given[0]} {test.removeprefix('OPERATOR_').replace('_', ' ')}")
+            return _tested(f"{{0}} {test.removeprefix('OPERATOR_').replace('_', ' ')}", given)
         case "COMPARE_IN" | "COMPARE_NOT_IN" as test:
-            sought, *listed = comparing.comparable(given)
-            return truth(f"{sought} {'NOT ' * ('NOT' in test)}IN ({', '.join(listed)})")
+            template = values.slots(len(given)).replace(", ", f"{' NOT' * ('NOT' in test)} IN (", 1)
+            sql = template.format(*comparing.comparable(given))
+            return truth(f"{sql})", values.folded(f"{template})", given))
         case "OPERATOR_COALESCE":
             return casts.first_present(given)
         case "ARRAY_EXTRACT" | "STRUCT_EXTRACT":
@@ -215,8 +222,9 @@ def _call(node: Node, scope: Scope, any_order: bool) -> Value:
         return _over_elements(name in _FILTERS, nodes, scope)
     if name in nested.NO_ORDER and not any_order:
         raise Refused("whose list is in no order, outside list_sort")
-    is_blind = name in nested.ANY_ORDER
-    given = [translated(n, scope, any_order=is_blind and not i) for i, n in enumerate(nodes)]
+    # A chain of operators recurses here, where a comprehension would cost it a third of its length.
+    given = [translated(nodes[0], scope, any_order=name in nested.ANY_ORDER)] if nodes else []
+    given += _all(nodes[1:], scope)
     match name, given:
         case "if", [test, *results]:
             return _chosen([test], results)

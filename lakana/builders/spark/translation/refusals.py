@@ -28,6 +28,10 @@ class Refused(Exception):
         self.node: Node | None = None
 
 
+class Fails(Refused):
+    """DuckDB cannot compute a constant."""
+
+
 @contextmanager
 def placed(node: Node) -> Iterator[None]:
     """A refusal is of the innermost node that has a place in the text."""

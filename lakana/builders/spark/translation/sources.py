@@ -2,7 +2,14 @@
 
 from collections.abc import Sequence
 
-from lakana.builders.spark.translation import casts, comparing, expressions, functions, kinds
+from lakana.builders.spark.translation import (
+    casts,
+    chains,
+    comparing,
+    expressions,
+    functions,
+    kinds,
+)
 from lakana.builders.spark.translation.refusals import Refused, placed, require_only
 from lakana.builders.spark.translation.scopes import Column, Rows, Scope, Source, Surroundings, only
 from lakana.builders.spark.translation.values import Value, typed
@@ -68,7 +75,7 @@ def _values(node: Node, around: Surroundings) -> Source:
     given = ([expressions.translated(n, Scope(around)) for n in row] for row in node["values"])
     stacks = [casts.stacked(column) for column in zip(*given, strict=True)]
     rows = [", ".join(map(str, row)) for row in zip(*stacks, strict=True)]
-    sql = f"VALUES ({'), ('.join(rows)})"
+    sql = chains.shallow(f"VALUES ({'), ('.join(rows)})")
     if any(word in sql for word in ("`_c", " -> ", "raise_error")):  # which Spark's VALUES refuses
         sql = "SELECT " + " UNION ALL SELECT ".join(rows)
     columns = [Column(f"col{index}", stack[0]) for index, stack in enumerate(stacks)]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from lakana.builders.spark.translation import comparing, values
+from lakana.builders.spark.translation.grouping import names_in, own_names
 from lakana.builders.spark.translation.refusals import Refused
 from lakana.builders.spark.translation.scopes import Scope
 from lakana.builders.spark.translation.values import Value, truth
@@ -52,6 +53,12 @@ def subquery(
                 f"{left} IS NULL AND EXISTS (SELECT 1 {source}) "
                 f"OR EXISTS (SELECT 1 {source} WHERE {right} IS NULL)"
             )
+        elif sought.has_subquery and names_in(sought) & own_names(scope.source):
+            # Within another, that subquery could not name the row's columns.
+            fields = ", ".join(f"{b} AS f{n}" for n, (_, b) in enumerate(pairs))
+            test = " AND ".join(f"{a} = e.f{n}" for n, (a, _) in enumerate(pairs))
+            others = f"(SELECT collect_set(struct({fields})) {source})"
+            is_unknown = f"exists({others}, e -> ({test}) IS NULL)"
     # Anywhere else, Spark's IN is false where it should be NULL.
     return truth(f"CASE WHEN {holds} THEN true WHEN {is_unknown} THEN NULL ELSE false END")
 

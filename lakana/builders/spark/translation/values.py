@@ -8,7 +8,7 @@ from typing import Any
 
 from lakana.builders.spark.translation import kinds
 from lakana.builders.spark.translation.kinds import Kind
-from lakana.builders.spark.translation.refusals import Refused
+from lakana.builders.spark.translation.refusals import Fails, Refused
 from lakana.errors import QueryFailed
 from lakana.sql import constants
 
@@ -39,7 +39,6 @@ class Value:
 
     @property
     def has_subquery(self) -> bool:
-        """Spark takes none in a function that has a lambda."""
         return "SELECT" in self.sql
 
     def known(self, template: str = "{}") -> Any:
@@ -56,7 +55,7 @@ def evaluated(constant: str) -> Any:
     try:
         return constants.evaluate(f"SELECT {constant}")[0][0]
     except QueryFailed as error:
-        raise Refused(f"which fails ({str(error)[:200]})") from None
+        raise Fails(f"which fails ({str(error)[:200]})") from None
 
 
 def typed(sql: str, kind: Kind, constant: str | None = None) -> Value:
@@ -98,8 +97,7 @@ def slots(count: int) -> str:
 def filled(template: str, *values: Value) -> str:
     """A long value that the template repeats is named once, or nested calls would multiply it."""
     for index, value in enumerate(values):
-        is_long = len(value.sql) > _TOO_LONG_TO_REPEAT and template.count(f"{{{index}}}") > 1
-        if is_long and not any(each.has_subquery for each in values):
+        if len(value.sql) > _TOO_LONG_TO_REPEAT and template.count(f"{{{index}}}") > 1:
             name = _variable(value, value.kind)
             body = filled(template, *values[:index], name, *values[index + 1 :])
             return f"transform(array({value}), {name} -> {body})[0]"

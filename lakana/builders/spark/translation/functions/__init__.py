@@ -24,7 +24,11 @@ SCALARS = signatures.declared(
     nested.RULES, numbers.RULES, times.RULES, formats.RULES, texts.RULES, matching.RULES
 )
 # Of constants these are constants too. They are cheap, so DuckDB may be asked for their values.
-_FOLDED = ("to_", "trunc", "list_value", "chr", "abs", "greatest", "least", "||", *"+-*/%")
+_FOLDED = (
+    "to_ trunc list_value chr abs greatest least || + - * / % ^ pow sqrt exp round floor ceil len "
+    "lower upper trim ltrim rtrim substr left right concat contains starts_with ends_with ~~ !~~ "
+    "date year quarter month day hour minute second"
+)
 
 
 def called(name: str, given: Sequence[Value]) -> Value:
@@ -32,7 +36,7 @@ def called(name: str, given: Sequence[Value]) -> Value:
         raise Refused()
     call = f"{quoting.identifier(name)}({values.slots(len(given))})"
     kind = values.kind_of(call, given)
-    constant = values.folded(call, given) if name.startswith(_FOLDED) else None
+    constant = values.folded(call, given) if name.startswith(tuple(_FOLDED.split())) else None
     if kind.family == "null":
         return values.typed("NULL", kind)
     rule, given = signatures.matched(SCALARS[name], given, kind)

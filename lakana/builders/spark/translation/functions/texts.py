@@ -17,22 +17,16 @@ _CAPITALS = {"ß": "ẞ"} | {
     if len(small.upper()) > 1 and len(small.title()) == 1
 }
 _CAPITAL = f"translate(e, '{''.join(_CAPITALS)}', '{''.join(_CAPITALS.values())}')"
-_NO_CAPITAL = "Spark cannot make a capital of a letter here. Call upper within the subquery."
+_UPPER = (
+    "if(length(upper({0})) = length({0}), upper({0}), "
+    f"array_join(transform({_LETTERS}, e -> if(length(upper(e)) = 1, upper(e), {_CAPITAL})), ''))"
+)
 _LOWER = "lower(translate({0}, 'İ\u03a3', 'i\u03c3'))"
 _SPLIT = (
     f"if({{1}} = '', {_LETTERS}, split({{0}}, "
     r"concat('\\Q', replace({1}, '\\E', '\\E\\\\E\\Q'), '\\E')))"
 )
 _SPLIT_OR_WHOLE = f"if({{1}} IS NULL AND {{0}} IS NOT NULL, array({{0}}), {_SPLIT})"
-
-
-def _upper(result: Kind, value: Value) -> str:
-    given, letter = "{0}", f"if(length(upper(e)) = 1, upper(e), {_CAPITAL})"
-    otherwise = f"array_join(transform({_LETTERS}, e -> {letter}), '')"
-    if value.has_subquery:
-        given = "replace({0}, 'ß', 'ẞ')"
-        otherwise = f"if({{0}} IS NULL, NULL, {failure(_NO_CAPITAL)})"
-    return f"if(length(upper({given})) = length({{0}}), upper({given}), {otherwise})"
 
 
 def _like(sign: str, is_blind: bool, result: Kind, *given: Value) -> str:
@@ -76,15 +70,15 @@ def _part(result: Kind, *_: Value) -> str:
 
 _LIKES = {"~~": "like", "!~~": "not_like", "~~*": "ilike", "!~~*": "not_ilike"}
 RULES: Rules = {
-    "||(blob, blob)": "concat({0}, {1})",
-    "||(printed, printed)": "concat({0}, {1})",
+    "||(blob, blob)": "{0} || {1}",
+    "||(printed, printed)": "{0} || {1}",
     "concat(printed*)": lambda _, *given: f"concat_ws('', {slots(len(given))})",
     "concat_ws(text, printed*)": lambda _, *given: f"concat_ws({slots(len(given))})",
     "length len char_length character_length(text)": "length({0})",
     "strlen(text)": "octet_length({0})",
     "bit_length(text)": "octet_length({0}) * 8L",
     "octet_length(blob)": "length({0})",
-    "upper ucase(text)": _upper,
+    "upper ucase(text)": _UPPER,
     "lower lcase(text)": _LOWER,
     **{
         f"{name}(text{', text' * given})": f"trim({side} {'{1}' if given else _SPACES} FROM {{0}})"
