@@ -119,6 +119,8 @@ class Attempt(Struct):
     """What quarantine checks found in those parts."""
     build_reason: str | None = None
     reused_from: str | None = None
+    has_staged_rows: bool = False
+    """Its checks must see all of them, whatever policy the table has for the run's principal."""
 
     @property
     def key(self) -> str:
@@ -163,15 +165,18 @@ class Attempt(Struct):
 
     def reader(self, *, is_check: bool = False, own: TableVersion | None = None) -> Reader:
         execution = self.execution
+        versions = {**execution.versions, **({self.key: own} if own else {})}
+        sees_all = is_check and self.has_staged_rows and self.key in versions
         return Reader(
             self.scope,
             execution.engine,
             self.watchdog,
-            {**execution.versions, **({self.key: own} if own else {})},
+            versions,
             dict(execution.pins),
             execution.run.repository,
             is_check,
             execution.manifest.sources,
+            own_rows=self.key if sees_all else None,
         )
 
     def counted(self, reading: Reading) -> Reading:

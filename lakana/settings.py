@@ -40,7 +40,7 @@ class Settings(Record, frozen=True):
         int | None, _size, "Memory for queries, past which they spill. Unset: 80% of the machine's."
     ] = None
     query_limits__timeout_seconds: Annotated[
-        float, durations.above_zero, "The longest that a query or a task's attempt may take."
+        float, durations.above_zero, "The longest that a query, a build or a check may take."
     ] = 900
     query_limits__kill_grace_seconds: Annotated[
         float, durations.parse, "How long an interrupted query gets before it is abandoned."

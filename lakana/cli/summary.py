@@ -20,7 +20,7 @@ from lakana.results.runs import (
 
 _MOST_TABLES_IN_FULL = 20
 """With more checked tables than this, a table whose checks all passed gets only its one line."""
-_MOST_CHECKS_IN_FULL = 50
+_MOST_CHECKS_IN_FULL, _MOST_CHECKS_IN_A_NOTE = 50, 3
 _REFRESHED = {"incremental": "refreshed: {}", "full": "built in full: {}", "none": "{}"}
 _WAITING = {
     WaitingFor.UPSTREAM: "waits for its inputs",
@@ -64,7 +64,7 @@ def _row(run: Run, task: Task, with_reason: bool) -> tuple[object, ...]:
         only_read and "only checked, not built by this run",
         task.reused_from and f"reused from {task.reused_from}",
         with_reason and task.kind is TaskKind.ASSET and not task.reused_from and task.build_reason,
-        task.note,
+        _note(task),
         task.refresh_mode and _REFRESHED[task.refresh_mode].format(task.refresh_reason),
         task.rows_deleted and f"{names.counted(task.rows_deleted, 'row')} {gone}",
         task.warnings and f"{names.counted(len(task.warnings), 'warning')} in its log",
@@ -80,6 +80,13 @@ def _row(run: Run, task: Task, with_reason: bool) -> tuple[object, ...]:
         None if task.reused_from else task.rows_written,
         "; ".join(note for note in notes if note),
     )
+
+
+def _note(task: Task) -> str | None:
+    """It names each check that warned, as the table's own list will."""
+    count = sum(result.outcome is not Outcome.PASSED for result in task.checks)
+    is_long = task.status.is_success and count > _MOST_CHECKS_IN_A_NOTE
+    return f"{count:,} checks did not pass" if is_long else task.note
 
 
 def check_note(result: CheckResult) -> str:

@@ -66,6 +66,8 @@ class Reader(Record, frozen=True):
     """By key, relations that describe the tables, such as those of `information_schema`."""
     macros: Sequence[str] = ()
     """Statements that define functions which its queries may call."""
+    own_rows: str | None = None
+    """The key of one of `versions` that the caller's task made, so that no policy hides it."""
 
     def session(self) -> Session:
         return self.engine.session(self.watchdog)
@@ -237,7 +239,8 @@ class _Planner:
         found = self.reader.locate(name, at)
         self.tables[names.key(name)] = found.entry
         self._conditions[parts] = self.reader.only.get(names.key(name))
-        if self.reader.scope.rights.policies_on(name):
+        is_own = not at and names.key(name) == self.reader.own_rows
+        if self.reader.scope.rights.policies_on(name) and not is_own:
             self._relations[parts] = self._governed(found, inside)
         else:
             self._relations[parts] = self._whole(found, inside)

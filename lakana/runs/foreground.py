@@ -58,6 +58,11 @@ def execute(scope: Scope, run: RunEntry, progress: Callable[[Task], None] | None
             raise
         except LakanaError as error:
             if not received:
+                if log.state.get(RUNS, run.id):
+                    _logger.warning(
+                        "The run %s may not have ended. To see how it stands: %s",
+                        *(run.id, _command(scope, "show", run)),
+                    )
                 raise
             _logger.warning("%s", error)
     if received:

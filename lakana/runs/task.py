@@ -107,6 +107,7 @@ def _asset(attempt: Attempt, is_outrun: bool) -> TaskResult:
                 built = reuse.taken(attempt, asset, target, making) or building.stage(
                     attempt, asset, target
                 )
+        attempt.has_staged_rows = isinstance(built.update, RowsUpdate)
         reader = attempt.reader(is_check=True, own=built.update.version)
         try:
             result = auditing.audit(attempt, reader, built)

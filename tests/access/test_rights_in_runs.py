@@ -37,6 +37,35 @@ def test_assets_and_checks_get_only_what_the_starter_sees(project, client, ana):
     assert_nothing_hidden_in((run, logs, results))
 
 
+@pytest.mark.parametrize("atomic", [False, True])
+@pytest.mark.parametrize("policy", ["filter", "mask"])
+def test_a_policy_on_an_asset_s_own_table_hides_no_new_row_from_its_checks(
+    project, client, ana, policy, atomic
+):
+    project.asset("s.t", "SELECT 1 AS id").asset("s.u", "FROM s.t").build()
+    if policy == "filter":
+        client.policies.create_filter("dev", "s.t", "id > 0", principal="ana")
+    else:
+        client.policies.create_mask("dev", "s.t", "id", "1", principal="ana")
+    quoting = {
+        "fresh": {"freshness": {"column": "day", "within": "1d"}, "on_failure": "warn"},
+        "cast": {"expect": "id = 1 OR ('x' || id)::INT > 0", "on_failure": "warn"},
+    }
+    rows = "FROM (VALUES (1, NULL), (-987654, DATE '1987-06-05')) v(id, day)"
+    project.asset("s.t", rows, checks=quoting)
+    later = " AND EXISTS (FROM s.u)" if atomic else ""  # so that it waits for the run's end
+    project.check("s.t/positive", f"FROM s.t WHERE id < 0{later}").deploy()
+    run = ana.runs.start("dev", atomic=atomic)
+    result = next(each for each in task(run, "s.t").checks if each.check == "positive")
+    assert (result.outcome, result.failing_rows, result.policy_note) == ("failed", 1, None)
+    assert tuples(client.sql("FROM s.t")) == [(1,)]
+    evidence = f"SELECT id FROM check_rows('{run.id}', 's.t/positive')"
+    assert tuples(client.sql(evidence)) == [(-987654,)]
+    shown = repr((run, ana.runs.logs("dev", run.id), tuples(ana.sql(evidence))))
+    assert "-987654" not in shown
+    assert "1987-06" not in shown
+
+
 def test_a_worker_runs_a_queued_run_with_the_starter_s_rights(project, client, cli, ana):
     project.asset("s.copy", "FROM raw.people").deploy()
     ana.runs.start("dev", wait=False)

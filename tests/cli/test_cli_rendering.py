@@ -155,3 +155,12 @@ def test_the_screen_gets_50_rows_and_is_told_of_more(capsys, count, ending):
     lines = capsys.readouterr().out.splitlines()
     assert len(lines) == 2 + min(count, 50) + 1
     assert ending in lines[-1]
+
+
+def test_a_task_s_row_counts_its_warnings_once_they_are_many(project, cli):
+    wrong = {"expect": "id > 1", "on_failure": "warn"}
+    project.asset("s.few", "SELECT 1 AS id", checks={"only": wrong})
+    project.asset("s.many", "SELECT 1 AS id", checks={f"c{n}": wrong for n in range(9)})
+    few, many = cli("build").expect(0).stdout.splitlines()[1:3]
+    assert few.endswith("only warned of 1 row")
+    assert many.endswith("9 checks did not pass")

@@ -1,5 +1,6 @@
 """While S3 hangs or refuses, a command still says so, ends when told to, and blocks no other."""
 
+import json
 import signal
 import threading
 import time
@@ -115,6 +116,8 @@ def test_a_build_that_lost_its_credentials_does_not_hold_up_the_next(
     monkeypatch.setenv("LAKANA_RUN__LEASE_SECONDS", "3000")
     project.asset("s.t", "SELECT 1 AS id")
     proxy.on("PUT", "/tables/", expire, times=1)
-    assert project.error("build").type == AuthenticationError.__name__
+    failed = cli("build", "--output", "json").expect(1)
+    assert json.loads(failed.stdout)["error"]["type"] == AuthenticationError.__name__
+    assert "may not have ended" in " ".join(failed.stderr.split())
     proxy.reset()
     assert "had lost its worker" in cli("build").expect(0).stderr
