@@ -4,7 +4,6 @@ A table's name is its namespaces and its own name, joined by dots. No part holds
 """
 
 import difflib
-import functools
 import re
 import shlex
 import unicodedata
@@ -18,7 +17,6 @@ MAX_LENGTH = 255
 _LABEL = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}")
 
 
-@functools.lru_cache(maxsize=4096)
 def key(name: str) -> str:
     """Two names mean the same thing when their keys are equal."""
     return unicodedata.normalize("NFC", name.casefold())

@@ -23,7 +23,7 @@ from lakana.tables.entries import TableEntry
 
 _NOT_THE_CHECKS_FAULT = (Unavailable, Stopped, AuthenticationError, storage.Missing)
 _TESTS_IN_A_SCAN = 250
-_SMALL, _QUICK_SECONDS = 2**18, 1
+_CHECKS_IN_A_STATEMENT, _SMALL_BYTES, _QUICK_SECONDS = 25, 2**18, 1
 
 _Counts = dict[str, tuple[int | None, Reading]]
 
@@ -120,21 +120,22 @@ class Evaluator(Record, frozen=True):
     def _in_shared_statements(self, checks: Sequence[Check]) -> _Counts:
         """A statement costs as much as a query of small tables, so such checks share one."""
         found: _Counts = {}
-        alike = defaultdict[object, dict[str, Reading]](dict)
+        alike = defaultdict[object, list[tuple[str, Reading]]](list)
         plain = [check for check in checks if not (self.count or check.anomaly)]
-        for check in plain if plain[1:] else ():
+        for check in plain:
             with suppress(LakanaError), self._time_limit():
                 reading = self.reader.query(check.query)
-                found[check.name], plan = (None, reading), reading.plan
-                if not plan.folders and sum(s or _SMALL for s in plan.files.values()) < _SMALL:
-                    alike[tuple(plan.relations.items())][check.name] = reading
-        for readings in alike.values():
-            found |= self._in_one_statement(readings) if len(readings) > 1 else {}
+                found[check.name] = (None, reading)
+                if _reads_little(reading.plan):
+                    alike[tuple(reading.plan.relations.items())].append((check.name, reading))
+        for same in alike.values():
+            for start in range(0, len(same) - 1, _CHECKS_IN_A_STATEMENT):
+                found |= self._in_one_statement(dict(same[start : start + _CHECKS_IN_A_STATEMENT]))
         return found
 
     def _in_one_statement(self, readings: Mapping[str, Reading]) -> _Counts:
         """Nothing if one of them is broken or slow, so that each then runs alone."""
-        with suppress(LakanaError), self._time_limit(), self.session.watchdog.limit(_QUICK_SECONDS):
+        with suppress(LakanaError), self._time_limit(), self.session.watchdog.trial(_QUICK_SECONDS):
             each = (
                 f"SELECT {number}, count(*) FROM {quoting.subquery(self.session.use(reading.plan))}"
                 for number, reading in enumerate(readings.values())
@@ -185,6 +186,11 @@ class Evaluator(Record, frozen=True):
 
     def _time_limit(self) -> AbstractContextManager[None]:
         return self.session.watchdog.limit(self.reader.scope.settings.query_limits__timeout_seconds)
+
+
+def _reads_little(plan: plans.Plan) -> bool:
+    sizes = (size or _SMALL_BYTES for size in plan.files.values())
+    return not plan.folders and sum(sizes) < _SMALL_BYTES
 
 
 def _as_warning(found: CheckEvaluation) -> CheckEvaluation:

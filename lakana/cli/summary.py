@@ -83,7 +83,7 @@ def _row(run: Run, task: Task, with_reason: bool) -> tuple[object, ...]:
 
 
 def _note(task: Task) -> str | None:
-    """It names each check that warned, as the table's own list will."""
+    """A task's note names each check that warned. Many are left to the list of its checks."""
     count = sum(result.outcome is not Outcome.PASSED for result in task.checks)
     is_long = task.status.is_success and count > _MOST_CHECKS_IN_A_NOTE
     return f"{count:,} checks did not pass" if is_long else task.note

@@ -1,6 +1,7 @@
 """Time limits and cancellation for work that runs on another thread."""
 
 import contextvars
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -38,6 +39,7 @@ class Watchdog:
         self._grace, self._abandoned = grace, ABANDONED.get(None)
         self._limits: list[tuple[float, float]] = []
         self._interrupts: list[Callable[[], object]] = []
+        self._trial_ends_at = math.inf
         self._stopped: LakanaError | None = None
         self._overdue_since: float | None = None
         self._lock = threading.Lock()
@@ -52,6 +54,15 @@ class Watchdog:
             yield
         finally:
             self._limits = [limit for limit in self._limits if limit not in added]
+
+    @contextmanager
+    def trial(self, seconds: float) -> Iterator[None]:
+        """Around work that has another way. It is interrupted after so long, but not given up."""
+        self._trial_ends_at = time.monotonic() + seconds
+        try:
+            yield
+        finally:
+            self._trial_ends_at = math.inf
 
     @contextmanager
     def interruptible(self, interrupt: Callable[[], object]) -> Iterator[None]:
@@ -84,12 +95,13 @@ class Watchdog:
 
         An interrupt sent between two statements is lost, so each call sends it again.
         """
-        if not (reason := self.reason()):
+        with self._lock:  # or an interrupt might reach the next statement, which has its own time
+            if (reason := self.reason()) or self._trial_ends_at <= time.monotonic():
+                for interrupt in self._interrupts:
+                    interrupt()
+        if not reason:
             self._overdue_since = None
             return None
-        with self._lock:
-            for interrupt in self._interrupts:
-                interrupt()
         self._overdue_since = self._overdue_since or time.monotonic()
         if time.monotonic() - self._overdue_since <= self._grace:
             return None

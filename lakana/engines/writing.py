@@ -27,7 +27,7 @@ ENCODING = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, DICTIONARY_SI
 def writing_to(plan: Plan, table_location: str) -> Plan:
     """The plan, allowed to write data files of the table."""
     folder = storage.local(table_location) + "/data"
-    # DuckDB takes a folder for no part of itself.
+    # To allow a folder allows only what is in it, and COPY looks at the folder too.
     return plan if storage.is_remote(folder) else plan.reaching({folder: None}, folder)
 
 

@@ -22,7 +22,7 @@ def fold(name: str) -> str:
     return name.lower() if name.isascii() else name.translate(_LOWER)
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=32)
 def normalised_hash(text: str) -> str:
     """A hash of the SQL that white space and comments do not change. Tables store it."""
     return hash_of(as_written(text))

@@ -3,6 +3,7 @@
 import pyarrow as pa
 import pytest
 
+from lakana.checks import evaluation
 from tests.support.outside import outside_rows, outside_table
 
 GOOD, BAD = "SELECT 1 AS id", "SELECT NULL::INT AS id"
@@ -126,6 +127,14 @@ def test_a_check_past_the_time_limit_is_errored_and_the_others_run(checked, monk
     endless, other = checked.check("s.t/endless", endless).build().task("s.t").checks
     assert (endless.outcome, other.outcome) == ("errored", "passed")
     assert "time limit" in endless.error
+
+
+def test_a_check_too_slow_to_share_a_statement_runs_alone_with_all_its_time(checked, monkeypatch):
+    monkeypatch.setenv("LAKANA_QUERY_LIMITS__KILL_GRACE_SECONDS", "0")
+    monkeypatch.setattr(evaluation, "_QUICK_SECONDS", 0)
+    slow = f"FROM s.t WHERE {SLOW.replace('300', '100')}"
+    results = checked.check("s.t/slow", slow, on_failure="warn").build().task("s.t").checks
+    assert [(each.outcome, each.failing_rows) for each in results] == [("passed", 0), ("warned", 1)]
 
 
 def test_a_check_waits_for_the_other_table_that_it_reads(project):

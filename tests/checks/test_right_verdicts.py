@@ -148,7 +148,7 @@ def test_queries_that_share_a_statement_each_get_their_own_count(project, broken
         "WITH c AS (FROM s.t ORDER BY id LIMIT {}) FROM c UNION ALL FROM c",
         "SELECT count(*) FROM s.t a JOIN s.t b USING (part) WHERE a.id % 5 = {}",
     )
-    queries = {f"c{n}": forms[n % 5].format(chance.randrange(5)) for n in range(20)}
+    queries = {f"c{n}": forms[n % 5].format(chance.randrange(5)) for n in range(60)}
     project.asset("s.t", rows, partition_by=["part"])
     for name, query in queries.items():
         project.check(f"s.t/{name}", query, on_failure="warn")
