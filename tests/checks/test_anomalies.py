@@ -143,7 +143,9 @@ def test_a_masked_principal_is_judged_alike_but_sees_no_figure(learned, cli, mon
     cli.json(*mask, "--principal", "masked")
 
     monkeypatch.setenv("LAKANA_TOKEN", tokens["masked"])
-    assert result(learned.run()).note == "below its usual range"
+    assert result(learned.run()).outcome == "passed"  # by the amounts, not by their mask
+    short = result(load(learned, 100))
+    assert (short.note, short.value, short.expected) == ("below its usual range", None, None)
     assert learned.rows("FROM system.metrics") == []
     assert cli.json("check", "rows", "last", "usual") == [
         {"value": 0, "lower_bound": None, "upper_bound": None}
