@@ -6,7 +6,6 @@ A block whose first line is a comment with the path of a project's file is saved
 import json
 import os
 import re
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests import generated_docs
+from tests.support.ports import free_ports
 
 ROOT = Path(__file__).parents[1]
 MANUAL = sorted((ROOT / "docs").rglob("*.md"))
@@ -60,11 +60,6 @@ def script(page):
     return "".join(parts)
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as held:
-        return str(held.getsockname()[1])
-
-
 @pytest.mark.docs
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize(
@@ -77,7 +72,7 @@ def test_a_pages_commands_run(page, tmp_path, request):
         given["BUCKET"] = request.getfixturevalue("s3").url
     environment = os.environ | given
     with (tmp_path / ".output").open("w+") as output:
-        command = ["bash", "-e", "-c", script(page).replace(DEFAULT_PORT, free_port())]
+        command = ["bash", "-e", "-c", script(page).replace(DEFAULT_PORT, str(free_ports(1)[0]))]
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         code = subprocess.call(command, env=environment, **streams)
         output.seek(0)

@@ -16,6 +16,8 @@ from urllib.parse import quote
 
 import psutil
 
+from tests.support.ports import free_ports
+
 PASSWORD = "s3cret p@ss/wörd"
 
 
@@ -30,8 +32,7 @@ class Server:
         self._as = {"user": self.account} if os.geteuid() == 0 else {}
         if self._as:
             shutil.chown(self.folder, self.account)
-        with socket.create_server(("127.0.0.1", 0)) as held:
-            self.port = held.getsockname()[1]
+        (self.port,) = free_ports(1)
         self.create()
         self.start()
         return self

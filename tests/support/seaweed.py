@@ -2,12 +2,12 @@
 
 import contextlib
 import json
-import socket
 import subprocess
 
 import boto3
 from botocore.exceptions import BotoCoreError, ClientError
 
+from tests.support.ports import free_ports
 from tests.support.s3_server import CREDENTIALS, Bucket
 from tests.support.waiting import until
 
@@ -24,7 +24,8 @@ def running(program, folder):
     }
     identity = {"name": "test", "credentials": [key], "actions": ["Admin", "Read", "Write", "List"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    ports = _free_ports([f"-{part}.port{kind}" for part in _PARTS for kind in ("", ".grpc")])
+    flags = [f"-{part}.port{kind}" for part in _PARTS for kind in ("", ".grpc")]
+    ports = dict(zip(flags, free_ports(len(flags)), strict=True))
     command = [
         *(program, "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", f"-dir={folder}"),
         *("-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=32"),
@@ -50,11 +51,3 @@ def _is_ready(bucket):
             client.create_bucket(Bucket=bucket.name)
         return client.put_object(Bucket=bucket.name, Key="ready", Body=b"ready" * 1000)
     return False
-
-
-def _free_ports(names):
-    with contextlib.ExitStack() as held:
-        sockets = {name: held.enter_context(socket.socket()) for name in names}
-        for each in sockets.values():
-            each.bind(("127.0.0.1", 0))
-        return {name: each.getsockname()[1] for name, each in sockets.items()}

@@ -2,13 +2,13 @@
 
 import contextlib
 import os
-import socket
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
+from tests.support.ports import free_ports
 from tests.support.s3_server import CREDENTIALS
 from tests.support.waiting import until
 
@@ -37,7 +37,7 @@ class Cluster:
 def running(folder, s3_endpoint):
     import pyspark
 
-    home, (master_port, connect_port) = Path(pyspark.__file__).parent, _free_ports(2)
+    home, (master_port, connect_port) = Path(pyspark.__file__).parent, free_ports(2)
     master, servers = f"spark://127.0.0.1:{master_port}", []
     # Spark has no setting that turns the pages of a master or a worker off.
     local = ["--host", "127.0.0.1", "--webui-port", "0"]
@@ -130,9 +130,3 @@ def _settings(port, s3_endpoint):
         },
         **{f"hadoop.fs.s3a.{name}": value for name, value in s3.items()},
     }
-
-
-def _free_ports(count):
-    with contextlib.ExitStack() as held:
-        servers = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [server.getsockname()[1] for server in servers]
